@@ -1,0 +1,5 @@
+"""`python -m panoloc_core` is the panoloc command."""
+
+from panoloc_core.cli.main import main
+
+main()

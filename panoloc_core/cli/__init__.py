@@ -1,0 +1,1 @@
+"""The panoloc command: argument parsing and printing."""

@@ -1,0 +1,162 @@
+"""The commands. Each imports what it needs when it runs, which keeps `--help` quick."""
+
+import json
+import logging
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option, Typer
+
+from panoloc_core import __version__
+from panoloc_core.cli import options as opt
+from panoloc_core.cli.show import show_bench, show_metrics
+from panoloc_core.config import DEFAULT_MODEL, BuildConfig, Precision, load_config
+from panoloc_core.errors import PanolocError
+
+app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+map_app = Typer(no_args_is_help=True, help="Make maps.")
+app.add_typer(map_app, name="map")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"panoloc {__version__}")
+        raise Exit
+
+
+@app.callback()
+def _root(
+    _: Annotated[bool, Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Tell where a camera is from a map of geo-tagged 360° panoramas."""
+
+
+@app.command()
+def demo(
+    out: Annotated[Path, Option(help="Folder for the town, its map and the report.")] = Path("panoloc-demo"),
+) -> None:
+    """Build the map of a synthetic town, localize a drive through it and write the report."""
+    from panoloc_core.demo import run_demo
+    from panoloc_core.evaluate.run import REPORT
+
+    show_metrics(run_demo(out), out / REPORT)
+
+
+@map_app.command()
+def build(
+    panoramas: Annotated[Path, Argument(help="A folder of equirectangular panoramas.")],
+    out: Annotated[Path, Option(help="The map's folder: new, empty, or a map to replace.")],
+    positions: Annotated[
+        Path | None, Option(help="A table of poses. By default the folder's positions.csv.")
+    ] = None,
+    model: Annotated[str, Option(help="A model's name, or a folder with its weights.")] = DEFAULT_MODEL,
+    precision: Annotated[Precision, Option(help="Arithmetic of the backbone.")] = "int8",
+    trust_headings: Annotated[
+        bool, Option("--trust-headings", help="Believe headings that are all the same, or 0.")
+    ] = False,
+    seed: Annotated[int, Option(help="Seed of everything that is fitted to the map.")] = 0,
+    threads: opt.Threads = None,
+) -> None:
+    """Build a map. Run it again to resume a build that was stopped."""
+    from panoloc_core.mapping.build import build_map
+
+    config = BuildConfig(
+        model=model, precision=precision, trust_headings=trust_headings, seed=seed, threads=threads or 0
+    )
+    built = build_map(panoramas, out, positions, config)
+    megabytes = sum(file.stat().st_size for file in built.folder.iterdir()) / 1e6
+    print(
+        f"Built {out}: {len(built.places)} panoramas, {len(built.meta.skipped)} skipped, {megabytes:.0f} MB"
+    )
+
+
+@app.command()
+def localize(
+    map_path: opt.MapPath,
+    inputs: Annotated[
+        list[Path], Argument(metavar="INPUT...", help="Images, folders, tables of images, or videos.")
+    ],
+    out: Annotated[Path, Option(help="The table of fixes to write.")],
+    hfov: opt.Hfov = None,
+    camera_info: opt.CameraInfo = None,
+    pitch: opt.Pitch = 0.0,
+    roll: opt.Roll = 0.0,
+    min_confidence: opt.MinConfidence = None,
+    threads: opt.Threads = None,
+    settings: opt.Settings = None,
+) -> None:
+    """Give each frame a position, heading, sigma and confidence."""
+    from panoloc_core.inputs.frames import CameraOptions, FrameReader
+    from panoloc_core.localize.localizer import Localizer
+    from panoloc_core.localize.output import write_fixes
+
+    localizer = Localizer.open(
+        map_path, load_config(settings, min_confidence=min_confidence, threads=threads)
+    )
+    frames = FrameReader(CameraOptions(hfov, camera_info, pitch, roll)).open(inputs)
+    counts = write_fixes(out, localizer.localize_all(frames))
+    print(f"Wrote {out}: {counts['fix']} of {counts.total()} frames have a fix")
+
+
+@app.command("eval")
+def evaluate(
+    map_path: opt.MapPath,
+    truth: Annotated[Path, Argument(help="A table of image, latitude, longitude and, if known, heading.")],
+    out: Annotated[Path, Option(help="Folder for report.html, metrics.json and fixes.csv.")],
+    off_map: Annotated[Path | None, Option(help="Frames from places that the map does not cover.")] = None,
+    hfov: opt.Hfov = None,
+    camera_info: opt.CameraInfo = None,
+    pitch: opt.Pitch = 0.0,
+    roll: opt.Roll = 0.0,
+    min_confidence: opt.MinConfidence = None,
+    threads: opt.Threads = None,
+    settings: opt.Settings = None,
+) -> None:
+    """Measure a map on frames whose positions are known."""
+    from panoloc_core.evaluate import run
+    from panoloc_core.inputs.frames import CameraOptions, FrameReader
+    from panoloc_core.localize.localizer import Localizer
+
+    localizer = Localizer.open(
+        map_path, load_config(settings, min_confidence=min_confidence, threads=threads)
+    )
+    reader = FrameReader(CameraOptions(hfov, camera_info, pitch, roll))
+    show_metrics(run.evaluate(localizer, reader, truth, off_map, out), out / run.REPORT)
+
+
+@app.command()
+def bench(
+    map_path: opt.MapPath,
+    frames: Annotated[Path, Argument(metavar="INPUT", help="Frames. A table with positions adds accuracy.")],
+    panoramas: Annotated[Path | None, Option(help="The map's panoramas, if they have moved.")] = None,
+    model: Annotated[
+        str | None, Option(help="The folder of the map's weights, if it was built from one.")
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
+    hfov: opt.Hfov = None,
+    camera_info: opt.CameraInfo = None,
+    threads: opt.Threads = None,
+) -> None:
+    """Time building and localizing beside DINOv2 + VLAD on 8 views in plain PyTorch."""
+    from panoloc_core.bench import run
+    from panoloc_core.inputs.frames import CameraOptions, FrameReader
+    from panoloc_core.maps.map import Map
+
+    reader = FrameReader(CameraOptions(hfov, camera_info))
+    figures = run.bench(
+        Map.open(map_path), reader, frames, load_config(None, threads=threads), panoramas, model
+    )
+    if as_json:
+        print(json.dumps(figures, indent=2))
+    else:
+        show_bench(figures)
+
+
+def main() -> None:
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("panoloc_core").setLevel(logging.INFO)
+    try:
+        app(prog_name="panoloc")
+    except (PanolocError, OSError) as error:
+        sys.exit(f"error: {error}")

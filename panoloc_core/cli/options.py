@@ -1,0 +1,23 @@
+"""Arguments that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+MapPath = Annotated[Path, Argument(metavar="MAP", help="A map made by 'panoloc map build'.")]
+Threads = Annotated[int | None, Option(help="CPU threads. By default one a core, up to 8.")]
+Settings = Annotated[Path | None, Option("--config", help="A YAML file of settings; options override it.")]
+MinConfidence = Annotated[float | None, Option(help="Least confidence that makes a fix. By default 0.9.")]
+
+
+def _camera(text: str) -> object:
+    return Option(help=text, rich_help_panel="Camera")
+
+
+Hfov = Annotated[
+    float | None, _camera("Horizontal field of view in degrees, for frames without an hfov column.")
+]
+CameraInfo = Annotated[Path | None, _camera("A ROS calibration file, for unrectified frames.")]
+Pitch = Annotated[float, _camera("Degrees by which the camera looks up.")]
+Roll = Annotated[float, _camera("Degrees by which the camera's right side is down.")]

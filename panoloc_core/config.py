@@ -1,0 +1,62 @@
+"""The configuration that the command, the Python API and the nodes share."""
+
+import os
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from panoloc_core.errors import PanolocError, about, explain
+
+Precision = Literal["int8", "fp32"]
+DEFAULT_MODEL = "dinov2-small"
+
+
+class _Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    threads: int = Field(default=0, ge=0, le=256, description="CPU threads; 0 takes one a core, up to 8")
+
+    def __init__(self, **values: Any) -> None:
+        try:
+            super().__init__(**values)
+        except ValidationError as error:
+            raise PanolocError(f"bad setting: {explain(error)}") from error
+
+    @property
+    def thread_count(self) -> int:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        return self.threads or min(cores or 1, 8)
+
+
+class Config(_Settings):
+    """How frames are localized. Whatever a map's calibration depends on is fixed by the map instead."""
+
+    min_confidence: float = Field(
+        default=0.9, ge=0.0, le=1.0, description="Least probability of being within 25 m that makes a fix"
+    )
+
+
+class BuildConfig(_Settings):
+    """How a map is built."""
+
+    model: str = Field(default=DEFAULT_MODEL, description="A model's name, or a folder with its weights")
+    precision: Precision = Field(default="int8", description="Arithmetic of the backbone's matrix products")
+    trust_headings: bool = Field(default=False, description="Believe headings that are all the same")
+    seed: int = Field(default=0, ge=0, description="Seed of everything that is fitted to the map")
+
+
+def load_config(path: Path | None, **overrides: Any) -> Config:
+    """The settings of a YAML file, if there is one, under those overrides that are not None."""
+    given = {name: value for name, value in overrides.items() if value is not None}
+    if path is None:
+        return Config(**given)
+    with about(path):
+        try:
+            values = yaml.safe_load(path.read_bytes()) or {}
+        except (OSError, yaml.YAMLError) as error:
+            raise PanolocError(f"cannot read the settings: {explain(error)}") from error
+        if not isinstance(values, dict):
+            raise PanolocError("expected lines of 'name: value'")
+        return Config(**{str(name): value for name, value in values.items()} | given)

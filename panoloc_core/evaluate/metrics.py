@@ -1,0 +1,92 @@
+"""Fixes against the truth."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from panoloc_core.arrays import Array
+from panoloc_core.geometry.geodesy import distance_m, to_ecef
+from panoloc_core.geometry.rotations import wrap_deg
+from panoloc_core.inputs.frames import Truth
+from panoloc_core.localize.estimate import CIRCLE_95_SIGMAS, RIGHT_WITHIN_M
+from panoloc_core.localize.localizer import Result
+from panoloc_core.maps.map import Map
+
+DISTANCES_M = (1, 2, 5, 10, 25)
+RANKS = (1, 5, 10, 20)
+PERCENTILES = (25, 50, 75, 90, 95, 99)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    result: Result
+    truth: Truth
+    error_m: float  # infinite for a frame that could not be read
+    heading_error_deg: float | None
+    candidate_errors_m: Array
+
+    @property
+    def answered(self) -> bool:
+        return answered(self.result)
+
+    @property
+    def wrong_fix(self) -> bool:
+        return self.answered and self.error_m > RIGHT_WITHIN_M
+
+
+def answered(result: Result) -> bool:
+    return result.fix is not None and result.fix.status == "fix"
+
+
+def compare(map_: Map, result: Result, truth: Truth) -> Outcome:
+    if not (fix := result.fix):
+        return Outcome(result, truth, np.inf, None, np.array([np.inf]))
+    true_ecef = to_ecef(truth.latitude, truth.longitude)
+    return Outcome(
+        result,
+        truth,
+        float(distance_m(to_ecef(fix.latitude, fix.longitude), true_ecef)),
+        None if truth.heading_deg is None else abs(wrap_deg(fix.heading_deg - truth.heading_deg)),
+        distance_m(map_.places.ecef_m[list(fix.ranked)], true_ecef),
+    )
+
+
+def shares_within(errors_m: list[float]) -> dict[str, float]:
+    return {str(limit): float(np.mean(np.array(errors_m) <= limit)) for limit in DISTANCES_M}
+
+
+def percentiles(values: list[float]) -> dict[str, float] | None:
+    finite = [value for value in values if np.isfinite(value)]
+    return {f"p{rank}": float(np.percentile(finite, rank)) for rank in PERCENTILES} if finite else None
+
+
+def summarize(outcomes: list[Outcome], off_map: list[Result]) -> dict[str, Any]:
+    """The figures of metrics.json. Shares count every query, with or without a fix."""
+    fixes = [one for one in outcomes if one.answered]
+    in_circle = [one.error_m <= CIRCLE_95_SIGMAS * one.result.fix.sigma_m for one in fixes if one.result.fix]
+    times = [one.result.ms | {"total": sum(one.result.ms.values())} for one in outcomes if one.result.ms]
+    return {
+        "queries": len(outcomes),
+        "unreadable": sum(one.result.fix is None for one in outcomes),
+        "within_m": shares_within([one.error_m for one in outcomes]),
+        "recall_at": {
+            str(rank): shares_within([one.candidate_errors_m[:rank].min() for one in outcomes])
+            for rank in RANKS
+        },
+        "error_m": percentiles([one.error_m for one in outcomes]),
+        "heading_error_deg": percentiles(
+            [one.heading_error_deg for one in outcomes if one.heading_error_deg is not None]
+        ),
+        "fixes": len(fixes),
+        "share_answered": len(fixes) / len(outcomes),
+        "wrong_fixes": sum(one.wrong_fix for one in fixes),
+        "fix_error_m": percentiles([one.error_m for one in fixes]),
+        "fixes_in_95_circle": float(np.mean(in_circle)) if in_circle else None,
+        "off_map": {"views": sum(r.fix is not None for r in off_map), "fixes": sum(map(answered, off_map))}
+        if off_map
+        else None,
+        "time_ms": {
+            stage: percentiles([one[stage] for one in times]) for stage in (times[0] if times else ())
+        },
+    }

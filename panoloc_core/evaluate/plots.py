@@ -1,0 +1,81 @@
+"""The report's plots, as SVG."""
+
+import io
+
+import numpy as np
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+
+from panoloc_core.evaluate.metrics import Outcome
+from panoloc_core.geometry.geodesy import to_ecef
+from panoloc_core.localize.estimate import RIGHT_WITHIN_M
+from panoloc_core.maps.map import Map
+
+_BLUE, _ORANGE, _RED, _GREY = "#0b6fb8", "#e69f00", "#c8102e", "#c3c8ce"
+
+
+def plot_map(map_: Map, outcomes: list[Outcome]) -> bytes:
+    figure = Figure(figsize=(7, 6.2), layout="constrained")
+    axes = figure.subplots()
+    panoramas = map_.datum.to_enu(map_.places.ecef_m)
+    axes.scatter(
+        panoramas[:, 0], panoramas[:, 1], s=9, color=_GREY, label="panorama", rasterized=len(panoramas) > 2000
+    )
+    for label, colour, marker, chosen in (
+        ("no fix, at the true position", _ORANGE, "x", [one for one in outcomes if not one.answered]),
+        (
+            "fix, with a line to the truth",
+            _BLUE,
+            ".",
+            [one for one in outcomes if one.answered and not one.wrong_fix],
+        ),
+        ("wrong fix", _RED, "D", [one for one in outcomes if one.wrong_fix]),
+    ):
+        if not chosen:
+            continue
+        ends = [
+            (one.truth, one.result.fix if one.answered and one.result.fix else one.truth) for one in chosen
+        ]
+        degrees = np.array([[(end.latitude, end.longitude) for end in pair] for pair in ends])
+        lines = map_.datum.to_enu(to_ecef(*degrees.reshape(-1, 2).T)).reshape(-1, 2, 2)
+        dense = len(lines) > 2000
+        axes.add_collection(LineCollection(list(lines), colors=colour, linewidths=0.7, rasterized=dense))
+        axes.scatter(
+            lines[:, 1, 0],
+            lines[:, 1, 1],
+            s=22,
+            color=colour,
+            marker=marker,
+            linewidths=0.9,
+            label=label,
+            rasterized=dense,
+        )
+    axes.set_aspect("equal", adjustable="datalim")
+    axes.set(xlabel="east (m)", ylabel="north (m)")
+    figure.legend(loc="outside upper center", ncols=4, frameon=False, fontsize=8.5, columnspacing=1)
+    return _svg(figure)
+
+
+def plot_errors(outcomes: list[Outcome]) -> bytes:
+    figure = Figure(figsize=(5, 4.4), layout="constrained")
+    axes = figure.subplots()
+    limits_m = np.geomspace(0.3, 300, 200)
+    for label, colour, errors_m in (
+        ("best guesses", _ORANGE, [one.error_m for one in outcomes]),
+        ("fixes", _BLUE, [one.error_m for one in outcomes if one.answered]),
+    ):
+        axes.plot(
+            limits_m, np.searchsorted(np.sort(errors_m), limits_m) / len(outcomes), color=colour, label=label
+        )
+    axes.axvline(RIGHT_WITHIN_M, color=_GREY, linestyle="--")
+    axes.set(xscale="log", ylim=(0, 1.01), xlabel="within this distance (m)", ylabel="share of all queries")
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.grid(alpha=0.3)
+    axes.legend(frameon=False, loc="upper left")
+    return _svg(figure)
+
+
+def _svg(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="svg", dpi=150)
+    return buffer.getvalue()

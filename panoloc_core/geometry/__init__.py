@@ -1,0 +1,1 @@
+"""Geodesy, the sphere and cameras."""

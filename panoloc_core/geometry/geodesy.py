@@ -1,0 +1,83 @@
+"""WGS 84. Distances and averages are taken in Earth-centred coordinates, which have no zones or seams."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pyproj import Geod, Transformer
+
+from panoloc_core.arrays import Array
+from panoloc_core.errors import PanolocError
+
+_ELLIPSOID = Geod(ellps="WGS84")
+_CARTESIAN = Transformer.from_pipeline("+proj=cart +ellps=WGS84")
+_UTM_BANDS = "CDEFGHJKLMNPQRSTUVWX"
+
+
+def check_position(latitude: float, longitude: float) -> None:
+    if not -90 <= latitude <= 90:
+        raise PanolocError(f"latitude {latitude} is not within ±90°; are latitude and longitude swapped?")
+    if not -180 <= longitude <= 180:
+        raise PanolocError(f"longitude {longitude} is not within ±180°")
+
+
+def to_ecef(latitude: ArrayLike, longitude: ArrayLike) -> Array:
+    """Points on the ellipsoid as (..., 3) metres."""
+    latitude, longitude = np.asarray(latitude, float), np.asarray(longitude, float)
+    points = _CARTESIAN.transform(longitude.tolist(), latitude.tolist(), np.zeros_like(latitude).tolist())
+    return np.stack(points, axis=-1)
+
+
+def from_ecef(point_m: Array) -> tuple[float, float]:
+    """Latitude and longitude of the point on the ellipsoid under `point_m`."""
+    x, y, z = point_m.tolist()
+    longitude, latitude, _ = _CARTESIAN.transform(x, y, z, direction="INVERSE")
+    return latitude, longitude
+
+
+def distance_m(a_ecef: Array, b_ecef: Array) -> Array:
+    """Straight-line distance, which is within a millimetre of the geodesic up to 9 km."""
+    return np.asarray(np.linalg.norm(a_ecef - b_ecef, axis=-1))
+
+
+def bearing_deg(start: tuple[float, float], end: tuple[float, float]) -> float:
+    """Compass bearing between two (latitude, longitude) pairs."""
+    return float(_ELLIPSOID.inv(start[1], start[0], end[1], end[0])[0] % 360)
+
+
+def from_utm(east_m: float, north_m: float, zone: int, band: str) -> tuple[float, float]:
+    """Latitude and longitude. `band` is the latitude band, so "S" is in the northern hemisphere."""
+    if not 1 <= zone <= 60 or band.upper() not in set(_UTM_BANDS):
+        raise PanolocError(f"{zone}{band} is not a UTM zone and latitude band")
+    south = "+south" if band.upper() < "N" else ""
+    projection = Transformer.from_pipeline(f"+proj=utm +zone={zone} {south} +ellps=WGS84")
+    longitude, latitude = projection.transform(east_m, north_m, direction="INVERSE")
+    if not abs(latitude - (-76 + 8 * _UTM_BANDS.index(band.upper()))) < 9:
+        raise PanolocError(f"northing {north_m} is not in latitude band {band} (the letter is no hemisphere)")
+    return latitude, longitude
+
+
+@dataclass(frozen=True)
+class Datum:
+    """The origin of an east-north-up frame that touches the ellipsoid."""
+
+    latitude: float
+    longitude: float
+
+    @cached_property
+    def _frame(self) -> tuple[Array, Array]:
+        latitude, longitude = np.radians([self.latitude, self.longitude])
+        east = np.array([-np.sin(longitude), np.cos(longitude), 0])
+        up = np.append(np.cos(latitude) * np.array([np.cos(longitude), np.sin(longitude)]), np.sin(latitude))
+        return to_ecef(self.latitude, self.longitude), np.stack([east, np.cross(up, east)])
+
+    def to_enu(self, points_ecef: Array) -> Array:
+        """(..., 2) metres east and north."""
+        origin, axes = self._frame
+        return np.asarray((points_ecef - origin) @ axes.T)
+
+    def to_geodetic(self, east_m: float, north_m: float) -> tuple[float, float]:
+        """Latitude and longitude of a point within some kilometres."""
+        origin, axes = self._frame
+        return from_ecef(origin + np.array([east_m, north_m]) @ axes)

@@ -1,0 +1,43 @@
+"""Attitudes. The only place where compass angles meet ENU.
+
+Camera frames are optical: x right, y down, z forward. A camera's *level* frame shares its heading and has
+y along gravity. Heading is clockwise from north, pitch lifts the optical axis, and roll lowers the right
+side, as in GPano.
+"""
+
+from typing import TypeVar
+
+import numpy as np
+
+from panoloc_core.arrays import Array
+
+Angle = TypeVar("Angle", float, Array)
+
+
+def wrap_deg(angle_deg: Angle) -> Angle:
+    """Into [-180, 180)."""
+    return (angle_deg + 180.0) % 360.0 - 180.0
+
+
+def yaw_rad(heading_deg: float) -> float:
+    """Anticlockwise from east, as REP-103 has it."""
+    return float(np.radians(wrap_deg(90.0 - heading_deg)))
+
+
+def heading_deg(yaw_rad: float) -> float:
+    """The inverse of `yaw_rad`."""
+    return float(90.0 - np.degrees(yaw_rad)) % 360
+
+
+def level_from_camera(pitch_deg: float, roll_deg: float) -> Array:
+    angles = np.radians([pitch_deg, roll_deg])
+    (cos_pitch, cos_roll), (sin_pitch, sin_roll) = np.cos(angles), np.sin(angles)
+    pitch = np.array([[1, 0, 0], [0, cos_pitch, -sin_pitch], [0, sin_pitch, cos_pitch]])
+    roll = np.array([[cos_roll, -sin_roll, 0], [sin_roll, cos_roll, 0], [0, 0, 1]])
+    return np.asarray(pitch @ roll)
+
+
+def enu_from_camera(heading_deg: float, pitch_deg: float = 0.0, roll_deg: float = 0.0) -> Array:
+    cos, sin = np.cos(yaw_rad(heading_deg)), np.sin(yaw_rad(heading_deg))
+    enu_from_level = np.array([[sin, 0, cos], [-cos, 0, sin], [0, -1, 0]])
+    return np.asarray(enu_from_level @ level_from_camera(pitch_deg, roll_deg))

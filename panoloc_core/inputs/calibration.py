@@ -1,0 +1,81 @@
+"""Cameras from ROS calibration files and from EXIF."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+from PIL import ExifTags
+
+from panoloc_core.errors import PanolocError, about, explain
+from panoloc_core.geometry.camera import Camera
+from panoloc_core.inputs.images import open_image
+
+_FILM_DIAGONAL_MM = math.hypot(36, 24)
+_RESOLUTION_UNIT_MM = {2: 25.4, 3: 10.0, 4: 1.0}
+
+
+def camera_from_ros(
+    size: tuple[int, int], matrix: Sequence[float], model: str, distortion: Sequence[float]
+) -> Camera:
+    """From the fields that calibration files and `CameraInfo` share. It describes unrectified images."""
+    fx, _, cx, _, fy, cy, _, _, _ = map(float, matrix)
+    model = {"": "plumb_bob", "fisheye": "equidistant"}.get(model.lower(), model.lower())
+    coefficients = tuple(map(float, distortion))
+    while coefficients and coefficients[-1] == 0:  # drivers pad the list to various lengths
+        coefficients = coefficients[:-1]
+    if model == "plumb_bob" and len(coefficients) > 5:
+        model = "rational_polynomial"
+    count = {"plumb_bob": 5, "equidistant": 4}.get(model, 8)
+    return Camera(fx, fy, cx, cy, size, model, coefficients + (0.0,) * (count - len(coefficients)))
+
+
+def read_camera(path: str | Path) -> Camera:
+    """Read the YAML of ROS's camera_calibration, or a `CameraInfo` saved by `ros2 topic echo`."""
+    with about(path):
+        try:
+            fields = {
+                key.lower(): value for key, value in next(yaml.safe_load_all(Path(path).read_bytes())).items()
+            }
+
+            def field(file_name: str, message_name: str) -> Any:
+                value = fields[message_name if message_name in fields else file_name]
+                return value["data"] if isinstance(value, dict) else value
+
+            return camera_from_ros(
+                (int(field("image_width", "width")), int(field("image_height", "height"))),
+                field("camera_matrix", "k"),
+                str(fields.get("distortion_model") or ""),
+                field("distortion_coefficients", "d"),
+            )
+        except OSError as error:
+            raise PanolocError(f"cannot read the calibration: {error.strerror}") from error
+        except KeyError as error:
+            raise PanolocError(f"not a ROS calibration file: {error} is missing") from error
+        except (yaml.YAMLError, AttributeError, StopIteration, TypeError, ValueError) as error:
+            raise PanolocError(f"not a ROS calibration file: {explain(error)}") from error
+
+
+def camera_from_exif(path: Path) -> Camera:
+    """A pinhole camera from a photo's focal length, if the file also says how large the sensor is."""
+    with open_image(path) as image:
+        (width, height), exif = image.size, image.getexif()
+        tags = {ExifTags.TAGS.get(key): value for key, value in exif.get_ifd(ExifTags.IFD.Exif).items()}
+
+    def number(name: str) -> float:
+        try:
+            return max(0.0, float(tags.get(name, 0)))  # NaN, from 0/0, becomes 0
+        except (TypeError, ValueError):
+            return 0.0
+
+    focal_px = number("FocalLengthIn35mmFilm") / _FILM_DIAGONAL_MM * math.hypot(width, height)
+    if not focal_px and (sensor_px := max(number("ExifImageWidth"), number("ExifImageHeight"))):
+        unit_mm = _RESOLUTION_UNIT_MM.get(tags.get("FocalPlaneResolutionUnit", 2), math.inf)
+        focal_px = (
+            number("FocalLength") * number("FocalPlaneXResolution") / unit_mm * max(width, height) / sensor_px
+        )
+    if not focal_px:
+        raise PanolocError("the field of view is unknown: give --hfov or --camera-info (in Python, a Camera)")
+    upright_width = height if exif.get(ExifTags.Base.Orientation) in (5, 6, 7, 8) else width
+    return Camera(focal_px / upright_width, focal_px / upright_width)

@@ -1,0 +1,128 @@
+"""Camera frames from images, folders, tables and videos."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, count
+from pathlib import Path
+
+import cv2
+
+from panoloc_core.arrays import Array
+from panoloc_core.errors import PanolocError, UnreadableImageError, about
+from panoloc_core.geometry.camera import Camera
+from panoloc_core.inputs.calibration import camera_from_exif, read_camera
+from panoloc_core.inputs.images import find_images, read_rgb
+from panoloc_core.inputs.tables import Row, read_table
+
+TABLE_SUFFIXES = {".csv", ".tsv", ".txt"}
+VIDEO_SUFFIXES = {".mp4", ".mov", ".avi", ".mkv", ".webm", ".m4v"}
+
+
+@dataclass(frozen=True)
+class Truth:
+    latitude: float
+    longitude: float
+    heading_deg: float | None = None
+
+
+@dataclass(frozen=True)
+class Frame:
+    name: str
+    load: Callable[[], Array]  # RGB bytes, or UnreadableImageError
+    camera: Camera | None  # None only where `load` fails
+
+
+@dataclass(frozen=True)
+class CameraOptions:
+    """What the user says about the camera."""
+
+    hfov_deg: float | None = None
+    camera_info: Path | None = None
+    pitch_deg: float = 0.0
+    roll_deg: float = 0.0
+
+
+class Frames:
+    """Frames that are decoded one at a time. `total` is None where it cannot be known beforehand."""
+
+    def __init__(self, frames: Iterable[Frame], total: int | None) -> None:
+        self._frames, self.total = frames, total
+
+    def __iter__(self) -> Iterator[Frame]:
+        return iter(self._frames)
+
+
+class FrameReader:
+    """Gives each frame its camera: the calibration file, else its row's hfov, else --hfov, else EXIF."""
+
+    def __init__(self, options: CameraOptions) -> None:
+        if options.camera_info and options.hfov_deg is not None:
+            raise PanolocError("give --hfov or --camera-info, not both")
+        self._options = options
+        self._calibrated = read_camera(options.camera_info) if options.camera_info else None
+        self._pinhole = None if options.hfov_deg is None else Camera.from_hfov(options.hfov_deg)
+
+    def open(self, inputs: Sequence[Path]) -> Frames:
+        """Every input is checked before the first frame is decoded."""
+        parts = [self._open(path) for path in inputs]
+        totals = [part.total for part in parts]
+        return Frames(chain(*parts), None if None in totals else sum(filter(None, totals)))
+
+    def with_truth(self, table: Path) -> tuple[Frames, list[Truth]]:
+        rows, truths = read_table(table, required=("latitude", "longitude")), []
+        for row in rows:
+            if not (position := row.position()):
+                raise PanolocError(f"{row.where}: no true position")
+            truths.append(Truth(*position, row.number("heading")))
+        return Frames([self._row(table, row) for row in rows], len(rows)), truths
+
+    def _open(self, path: Path) -> Frames:
+        if not path.exists():
+            raise PanolocError(f"{path}: no such file or folder")
+        if path.is_dir():
+            frames = [self._image(image, str(image)) for image in find_images(path)]
+            if not frames:
+                raise PanolocError(f"{path}: no images in this folder")
+        elif path.suffix.lower() in TABLE_SUFFIXES:
+            frames = [self._row(path, row) for row in read_table(path)]
+        elif path.suffix.lower() in VIDEO_SUFFIXES:
+            return self._video(path)
+        else:
+            frames = [self._image(path, str(path))]
+        return Frames(frames, len(frames))
+
+    def _row(self, table: Path, row: Row) -> Frame:
+        hfov_deg = row.number("hfov")
+        with about(row.where):
+            own = None if hfov_deg is None else Camera.from_hfov(hfov_deg)
+        return self._image(table.parent / row.image, row.image, own)
+
+    def _image(self, path: Path, name: str, own: Camera | None = None) -> Frame:
+        with about(path):
+            try:
+                camera = self._mounted(self._calibrated or own or self._pinhole or camera_from_exif(path))
+            except UnreadableImageError:
+                camera = None
+        return Frame(name, partial(read_rgb, path), camera)
+
+    def _mounted(self, camera: Camera) -> Camera:
+        return replace(camera, pitch_deg=self._options.pitch_deg, roll_deg=self._options.roll_deg)
+
+    def _video(self, path: Path) -> Frames:
+        if not (lens := self._calibrated or self._pinhole):
+            raise PanolocError(f"{path}: the field of view is unknown: give --hfov or --camera-info")
+        video, camera = cv2.VideoCapture(str(path.resolve())), self._mounted(lens)
+        if not video.isOpened():
+            raise PanolocError(f"{path}: cannot read the video")
+        video.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
+
+        def frames() -> Iterator[Frame]:
+            for index in count():
+                found, bgr = video.read()
+                if not found:
+                    break
+                yield Frame(f"{path}#{index}", partial(cv2.cvtColor, bgr, cv2.COLOR_BGR2RGB), camera)
+            video.release()
+
+        return Frames(frames(), max(int(video.get(cv2.CAP_PROP_FRAME_COUNT)), 0) or None)

@@ -1,0 +1,81 @@
+"""Image files."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from panoloc_core.arrays import Array
+from panoloc_core.errors import PanolocError, UnreadableImageError, explain
+
+SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp", ".ppm", ".pgm"}
+
+# Cameras write sloppy EXIF, and large panoramas are normal. Pillow still refuses over 179 megapixels.
+warnings.filterwarnings("ignore", module=r"PIL\.TiffImagePlugin")
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+def find_images(folder: Path) -> list[Path]:
+    """The images in a folder and below it, by name, without hidden ones."""
+    found = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        found += [Path(parent, name) for name in names if not name.startswith(".")]
+    return sorted(path for path in found if path.suffix.lower() in SUFFIXES)
+
+
+@contextmanager
+def open_image(path: Path) -> Iterator[Image.Image]:
+    try:
+        with Image.open(path) as image:
+            yield image
+    except UnidentifiedImageError as error:
+        raise UnreadableImageError("not an image in a known format") from error
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise UnreadableImageError(f"cannot read the image: {explain(error)}") from error
+
+
+def read_rgb(path: Path, least_side_px: int = 720) -> Array:
+    """Upright RGB bytes. A large JPEG is decoded at a fraction of its size, down to `least_side_px`."""
+    with open_image(path) as image:
+        image.draft("RGB", (least_side_px, least_side_px))
+        ImageOps.exif_transpose(image, in_place=True)
+        if image.mode.startswith("I"):
+            return as_rgb(np.asarray(image).astype(np.uint16))
+        return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def as_rgb(image: Array) -> Array:
+    """Grey, RGB or RGBA, of 8 or 16 bits, as RGB bytes."""
+    channels = image.shape[2] if image.ndim == 3 else 1
+    if (
+        image.dtype not in (np.uint8, np.uint16)
+        or image.ndim not in (2, 3)
+        or channels not in (1, 3, 4)
+        or not image.size
+    ):
+        raise PanolocError(
+            f"an image must be uint8 or uint16 and grey, RGB or RGBA, not {image.dtype} {image.shape}"
+        )
+    if image.dtype == np.uint16:  # sensors often fill only 10, 12 or 14 of the bits
+        image = (image >> max(int(image.max()).bit_length() - 8, 0)).astype(np.uint8)
+    if channels == 3:
+        return image
+    return cv2.cvtColor(image, cv2.COLOR_GRAY2RGB if channels == 1 else cv2.COLOR_RGBA2RGB)
+
+
+def encode_jpeg(rgb: Array, quality: int) -> bytes:
+    return cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, quality])[
+        1
+    ].tobytes()
+
+
+def decode_jpeg(data: bytes) -> Array:
+    bgr = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR)
+    assert bgr is not None, "only for images that encode_jpeg made"
+    return cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)

@@ -1,0 +1,121 @@
+"""A folder of panoramas, and the pose of each."""
+
+import logging
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+from unicodedata import normalize
+
+from PIL import ExifTags
+
+from panoloc_core.errors import PanolocError
+from panoloc_core.geometry.geodesy import check_position
+from panoloc_core.geometry.sphere import Extent
+from panoloc_core.inputs import metadata
+from panoloc_core.inputs.images import find_images, open_image
+from panoloc_core.inputs.metadata import Pose
+from panoloc_core.inputs.tables import read_table
+from panoloc_core.progress import track
+
+log = logging.getLogger(__name__)
+
+MAX_PANORAMAS = 20_000
+
+
+@dataclass(frozen=True)
+class Panorama:
+    path: Path
+    name: str  # its path inside the folder
+    position: tuple[float, float]
+    altitude_m: float | None
+    heading_deg: float | None  # as recorded, which may be wrong
+    pitch_deg: float
+    roll_deg: float
+    extent: Extent
+    camera_model: str
+
+
+class Skipped(dict[str, str]):
+    """Why each panorama was left out."""
+
+    def add(self, name: str, reason: object) -> None:
+        log.warning("Skipped %s: %s", name, reason)
+        self[name] = str(reason)
+
+
+def read_panoramas(folder: Path, positions: Path | None, skipped: Skipped) -> list[Panorama]:
+    """Each value comes from the first that has it: the table, the file's name, GPano XMP, EXIF."""
+    if not folder.is_dir():
+        raise PanolocError(f"{folder}: not a folder of panoramas")
+    paths = {path.relative_to(folder).as_posix(): path for path in find_images(folder)}
+    if not paths:
+        raise PanolocError(f"{folder}: no images in this folder")
+    if len(paths) > MAX_PANORAMAS:
+        raise PanolocError(f"{folder}: {len(paths)} images, and a map holds at most {MAX_PANORAMAS}")
+    positions = positions or next(
+        (p for p in sorted(folder.iterdir()) if p.name.lower() == "positions.csv"), None
+    )
+    listed = _listed_poses(positions, list(paths), skipped) if positions else {}
+    panoramas = []
+    for name, path in track(paths.items(), "Reading metadata", len(paths)):
+        try:
+            panoramas.append(_read(path, name, listed.get(name, Pose())))
+        except PanolocError as error:
+            skipped.add(name, error)
+    return panoramas
+
+
+def _read(path: Path, name: str, listed: Pose) -> Panorama:
+    with open_image(path) as image:
+        exif, gpano, size = image.getexif(), metadata.read_gpano(image), image.size
+        from_exif, from_gpano = metadata.pose_from_exif(exif), metadata.pose_from_gpano(gpano)
+    width, height = size[::-1] if exif.get(ExifTags.Base.Orientation) in (5, 6, 7, 8) else size
+    extent = metadata.extent_from_gpano(gpano, width, height)
+    if from_gpano.heading_deg == 0 and from_exif.heading_deg:  # 0 is what cameras without a compass write
+        from_gpano = replace(from_gpano, heading_deg=None)
+    pose = listed.over(metadata.pose_from_name(path.name)).over(from_gpano).over(from_exif)
+    if pose.position is None:
+        raise PanolocError("no position in its EXIF, its name or a table; list it in positions.csv")
+    if pose.position == (0, 0):
+        raise PanolocError("its position is 0, 0, which receivers write when they have no fix")
+    check_position(*pose.position)
+    heading_deg = None if pose.heading_deg is None else pose.heading_deg % 360
+    tilt_deg = pose.pitch_deg or 0.0, pose.roll_deg or 0.0
+    if abs(tilt_deg[0]) > 60:
+        raise PanolocError(f"its pitch is {tilt_deg[0]:g}°; pitch must count from the horizon")
+    camera_model = str(exif.get(ExifTags.Base.Model, ""))
+    return Panorama(path, name, pose.position, pose.altitude_m, heading_deg, *tilt_deg, extent, camera_model)
+
+
+def _listed_poses(table: Path, names: list[str], skipped: Skipped) -> dict[str, Pose]:
+    """Match rows to files by the longest end of their paths, whatever the case, with or without extension."""
+
+    def endings(name: str) -> list[str]:
+        parts = PurePosixPath(normalize("NFC", name).casefold()).parts
+        return ["/".join(parts[start:]) for start in range(len(parts))]
+
+    by_ending = defaultdict(list)
+    for name in names:
+        for ending in endings(name):
+            by_ending[ending].append(name)
+            by_ending[ending.rpartition(".")[0]].append(name)
+    known, poses = set(names), dict[str, Pose]()
+    rows = read_table(table)
+    if not any(row.cells.keys() - {"image"} for row in rows) or any(
+        ("latitude" in row.cells) != ("longitude" in row.cells) for row in rows[:1]
+    ):
+        raise PanolocError(f"{table}: it needs latitude and longitude columns, or a heading column")
+    for row in rows:
+        pose = Pose(row.position(), *map(row.number, ("altitude", "heading", "pitch", "roll")))
+        found = (
+            [row.image]
+            if row.image in known
+            else next(filter(None, map(by_ending.get, endings(row.image))), [])
+        )
+        if len(found) > 1:
+            raise PanolocError(f"{row.where}: {row.image} could be {found[0]} or {found[1]}; give its path")
+        if not found:
+            skipped.add(row.image, f"{row.where} lists it, but there is no such image")
+        elif poses.setdefault(found[0], pose) != pose:
+            raise PanolocError(f"{row.where}: {row.image} is listed twice, with different poses")
+    return poses

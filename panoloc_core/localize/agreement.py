@@ -1,0 +1,46 @@
+"""Token agreement: do a frame's tokens match a panorama's in the same arrangement?"""
+
+import numpy as np
+
+from panoloc_core.arrays import Array
+from panoloc_core.geometry import grid
+from panoloc_core.localize.retrieve import Retrieval
+from panoloc_core.maps.map import Places
+
+MARGIN_COLUMNS = 6  # how far beside the retrieved window the frame may lie
+TOLERANCE_TOKENS = 1.7  # the parallax of a few metres, and an unreported pitch
+_STEPS_PER_COLUMN = 4
+_FEW_CANDIDATES = 8
+
+
+def token_agreement(places: Places, retrieval: Retrieval) -> tuple[Array, Array]:
+    """For each candidate: a score, and the azimuth in degrees at which the optical axis points in it.
+
+    Mutual nearest neighbours vote for a shift round the cylinder. A vote counts by how much better the
+    token matches here than in the other candidates, so road and sky, which match everywhere, count little.
+    """
+    candidates, width = retrieval.candidates, retrieval.tokens.shape[1]
+    rows, columns = np.nonzero(retrieval.tokens.any(axis=-1))
+    count, span = len(candidates.panoramas), width + 2 * MARGIN_COLUMNS
+    first = candidates.windows * grid.WINDOW_STRIDE + (grid.WINDOW_COLUMNS - span) // 2
+    theirs = places.tokens(candidates.panoramas, first[:, None] + np.arange(span))
+
+    similarity = retrieval.tokens[rows, columns] @ theirs.reshape(count, span * grid.ROWS, -1).swapaxes(1, 2)
+    nearest = similarity.argmax(axis=2)
+    best = np.take_along_axis(similarity, nearest[..., None], axis=2)[..., 0]
+    mutual = best >= np.take_along_axis(similarity.max(axis=1), nearest, axis=1)
+    usual = best.sum(axis=0) / max(count, _FEW_CANDIDATES)
+    their_columns, their_rows = np.divmod(nearest, grid.ROWS)
+    votes = np.maximum(best - usual, 0) * mutual * _closeness(their_rows - rows)
+
+    shifts = np.arange(-width, span)
+    bins = np.arange(count)[:, None] * len(shifts) + their_columns - columns + width
+    histogram = np.bincount(bins.ravel(), votes.ravel(), count * len(shifts)).reshape(count, -1)
+    fine_shifts = np.arange(-width, span, 1 / _STEPS_PER_COLUMN)
+    support = histogram @ _closeness(shifts[:, None] - fine_shifts)
+    middle_column = first + fine_shifts[support.argmax(axis=1)] + width / 2
+    return support.max(axis=1) / len(rows), middle_column * grid.TOKEN_DEG - 180 - retrieval.centre_deg
+
+
+def _closeness(offset_tokens: Array) -> Array:
+    return np.asarray(np.exp(-0.5 * (offset_tokens / TOLERANCE_TOKENS) ** 2))

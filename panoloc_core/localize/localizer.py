@@ -1,0 +1,80 @@
+"""Both stages behind one call."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from panoloc_core.arrays import Array
+from panoloc_core.config import Config
+from panoloc_core.errors import PanolocError, UnreadableImageError, about
+from panoloc_core.geometry.camera import Camera
+from panoloc_core.inputs.calibration import camera_from_exif
+from panoloc_core.inputs.frames import Frame, Frames
+from panoloc_core.inputs.images import as_rgb, read_rgb
+from panoloc_core.localize.retrieve import Retriever
+from panoloc_core.localize.verify import Fix, Verifier
+from panoloc_core.maps.map import Map
+from panoloc_core.progress import track
+from panoloc_core.stopwatch import Stopwatch
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Result:
+    frame: Frame
+    fix: Fix | None  # None for a frame that could not be read
+    problem: str
+    ms: dict[str, float]
+
+
+class Localizer:
+    def __init__(self, map_: Map, config: Config | None = None) -> None:
+        self.map, self.config = map_, config or Config()
+        self._retriever = Retriever(map_, self.config)
+        self._verifier = Verifier(map_, self.config)
+
+    @classmethod
+    def open(cls, path: str | Path, config: Config | None = None) -> "Localizer":
+        return cls(Map.open(path), config)
+
+    def localize(
+        self,
+        image: Array | Image.Image | str | Path,
+        camera: Camera | None = None,
+        watch: Stopwatch | None = None,
+    ) -> Fix:
+        """Localize a file, or RGB or grey pixels. Only a file with a focal length needs no `camera`."""
+        if isinstance(image, str | Path):
+            with about(image):
+                return self.localize(read_rgb(Path(image)), camera or camera_from_exif(Path(image)), watch)
+        if camera is None:
+            raise PanolocError("the field of view is unknown: pass a Camera, such as Camera.from_hfov(90)")
+        if isinstance(image, Image.Image) and not image.mode.startswith("I"):
+            image = image.convert("RGB")
+        return self._verifier.verify(
+            self._retriever.retrieve(as_rgb(np.asarray(image)), camera, watch), watch
+        )
+
+    def localize_all(self, frames: Frames, label: str = "Localizing") -> Iterator[Result]:
+        """A result for every frame. One that cannot be read is named, and the rest go on."""
+        read = 0
+        for frame in track(frames, label, frames.total):
+            watch = Stopwatch()
+            try:
+                with watch("decode"):
+                    rgb = frame.load()
+            except UnreadableImageError as error:
+                log.warning("No fix for %s: %s", frame.name, error)
+                yield Result(frame, None, str(error), {})
+                continue
+            with about(frame.name):
+                fix = self.localize(rgb, frame.camera, watch)
+            read += 1
+            yield Result(frame, fix, "", watch.ms)
+        if not read:
+            raise PanolocError("none of the frames could be read")

@@ -1,0 +1,52 @@
+"""Stage two: re-rank the candidates, and say how far the answer can be trusted."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal
+
+from panoloc_core.config import Config
+from panoloc_core.geometry.geodesy import from_ecef
+from panoloc_core.localize.estimate import estimate_pose
+from panoloc_core.localize.retrieve import Retrieval
+from panoloc_core.maps.map import Map
+from panoloc_core.runtime.threads import limit_threads
+from panoloc_core.stopwatch import Stopwatch
+
+
+@dataclass(frozen=True)
+class Fix:
+    """The best guess for a frame. Act on it only if `status` is "fix"."""
+
+    status: Literal["fix", "no_fix"]
+    latitude: float
+    longitude: float
+    heading_deg: float  # of the optical axis, clockwise from true north
+    sigma_m: float  # standard deviation along one horizontal axis, if the place is right
+    heading_sigma_deg: float
+    confidence: float  # the probability of being within 25 m
+    panorama: str
+    azimuth_deg: float = field(repr=False)  # where the optical axis points in that panorama
+    ranked: tuple[int, ...] = field(repr=False)  # the candidates' indices in the map, best first
+
+
+class Verifier:
+    def __init__(self, map_: Map, config: Config) -> None:
+        self._map, self._config = map_, config
+
+    def verify(self, retrieval: Retrieval, watch: Stopwatch | None = None) -> Fix:
+        with (watch or Stopwatch())("verify"), limit_threads(1):
+            estimate = estimate_pose(self._map.places, retrieval)
+        calibration = self._map.meta.calibration
+        logit = calibration.bias + sum(w * estimate.evidence[name] for name, w in calibration.weights.items())
+        confidence = 0.5 + 0.5 * math.tanh(logit / 2)
+        return Fix(
+            "fix" if confidence >= self._config.min_confidence else "no_fix",
+            *from_ecef(estimate.ecef_m),
+            heading_deg=estimate.heading_deg,
+            sigma_m=calibration.sigma_scale * estimate.spread_m,
+            heading_sigma_deg=calibration.heading_sigma_deg,
+            confidence=confidence,
+            panorama=self._map.meta.names[estimate.ranked[0]],
+            azimuth_deg=estimate.azimuth_deg,
+            ranked=tuple(estimate.ranked.tolist()),
+        )

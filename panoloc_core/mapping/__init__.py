@@ -1,0 +1,1 @@
+"""Building maps from panoramas."""

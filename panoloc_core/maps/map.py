@@ -1,0 +1,119 @@
+"""Reading a map."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import faiss
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
+
+from panoloc_core.arrays import Array, unit
+from panoloc_core.errors import PanolocError, explain
+from panoloc_core.files import sha256
+from panoloc_core.geometry import grid
+from panoloc_core.geometry.geodesy import Datum, to_ecef
+from panoloc_core.inputs.images import decode_jpeg
+from panoloc_core.maps import schema
+from panoloc_core.maps.schema import Manifest, Meta
+
+
+def quantize(tokens: Array) -> Array:
+    """Each token fills int8's range. Its scale need not be kept: tokens have length one."""
+    peak = np.maximum(np.abs(tokens).max(axis=-1, keepdims=True), 1e-9)
+    return np.asarray(np.rint(tokens * (127 / peak)), np.int8)
+
+
+class Places:
+    """What is searched: the panoramas' poses, tokens and window descriptors, mapped from a data folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.poses: Array = np.load(folder / schema.POSES)
+        self.ecef_m = to_ecef(self.poses["latitude"], self.poses["longitude"])
+        self._tokens = np.asarray(np.load(folder / schema.TOKENS, mmap_mode="r"))
+        self._index = faiss.read_index(str(folder / schema.INDEX), faiss.IO_FLAG_MMAP_IFC)
+        if not len(self.poses) == len(self._tokens) == self._index.ntotal / grid.WINDOWS:
+            raise ValueError("its files disagree on the number of panoramas")
+
+    def __len__(self) -> int:
+        return len(self.poses)
+
+    def search(self, descriptor: Array, count: int) -> tuple[Array, Array, Array]:
+        """Panorama, window and similarity of the best `count` windows, best first."""
+        similarities, ids = self._index.search(descriptor[None], min(count, self._index.ntotal))
+        return ids[0] // grid.WINDOWS, ids[0] % grid.WINDOWS, similarities[0]
+
+    def tokens(self, panoramas: Array, columns: Array) -> Array:
+        """(k, columns, ROWS, width) tokens, given k panoramas and (k, columns) columns of each."""
+        return unit(self._tokens[panoramas[:, None], :, columns % grid.COLUMNS].astype(np.float32))
+
+
+@dataclass(frozen=True)
+class Map:
+    folder: Path  # the data folder inside the map's directory
+    meta: Meta
+    places: Places
+    head: dict[str, Array]
+    _thumbnails: Array
+    _thumbnail_ends: Array
+
+    @classmethod
+    def open(cls, path: str | Path) -> "Map":
+        """Open a map once every file has passed its checksum."""
+        path = Path(path)
+        manifest = read_manifest(path)
+        folder = path / manifest.data
+        try:
+            for name in sorted({*schema.FILES, *manifest.sha256}):
+                if not (folder / name).is_file():
+                    raise ValueError(f"{manifest.data}/{name} is missing")
+                if sha256(folder / name) != manifest.sha256.get(name):
+                    raise ValueError(f"{manifest.data}/{name} does not match its checksum")
+            return cls(
+                folder,
+                Meta.model_validate_json((folder / schema.META).read_bytes()),
+                Places(folder),
+                load_file(folder / schema.HEAD),
+                np.load(folder / schema.THUMBNAILS, mmap_mode="r"),
+                np.load(folder / schema.THUMBNAIL_ENDS),
+            )
+        except (ValueError, RuntimeError, SafetensorError, FileNotFoundError) as error:
+            if read_manifest(path) != manifest:  # a build replaced it meanwhile
+                return cls.open(path)
+            raise _damaged(path, error) from error
+
+    @cached_property
+    def datum(self) -> Datum:
+        return Datum(*self.meta.datum)
+
+    def thumbnail(self, panorama: int) -> Array:
+        """The panorama's levelled band, as RGB."""
+        start = self._thumbnail_ends[panorama - 1] if panorama else 0
+        return decode_jpeg(self._thumbnails[start : self._thumbnail_ends[panorama]].tobytes())
+
+
+def read_manifest(path: Path) -> Manifest:
+    if not (path / schema.MANIFEST).is_file():
+        cause = f"it has no {schema.MANIFEST}" if path.exists() else "there is no such folder"
+        raise PanolocError(f"{path}: not a map ({cause}); make or finish one with 'panoloc map build'")
+    try:
+        fields = json.loads((path / schema.MANIFEST).read_bytes())
+        if fields["format"] == schema.FORMAT and fields["version"] > schema.VERSION:
+            raise NewerMapError(
+                f"{path}: the map has format version {fields['version']}, newer than this panoloc "
+                f"reads ({schema.VERSION}); upgrade panoloc"
+            )
+        return Manifest.model_validate(fields)
+    except (ValueError, KeyError, TypeError) as error:
+        raise _damaged(path, f"{schema.MANIFEST} is not a map's manifest: {explain(error)}") from error
+
+
+class NewerMapError(PanolocError):
+    """A later release made this map."""
+
+
+def _damaged(path: Path, cause: Exception | str) -> PanolocError:
+    reason = cause if isinstance(cause, str) else explain(cause)
+    return PanolocError(f"{path}: the map is damaged ({reason}); copy or build it again")

@@ -1,0 +1,1 @@
+"""A synthetic town with exact ground truth."""

@@ -1,0 +1,114 @@
+"""The town as files: panoramas along its streets, a drive under other light, and views of another town."""
+
+import csv
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from panoloc_core.arrays import Array
+from panoloc_core.geometry.camera import Camera
+from panoloc_core.geometry.geodesy import Datum
+from panoloc_core.geometry.rotations import enu_from_camera, heading_deg
+from panoloc_core.geometry.sphere import Extent
+from panoloc_core.progress import track
+from panoloc_core.town.layout import Town
+from panoloc_core.town.render import NOON, OVERCAST, View, render
+
+DATUM = Datum(47.0, 8.0)
+PANORAMA_HEIGHT_M = 2.3
+CAMERA_HEIGHT_M = 1.8
+HFOV_DEG = 90.0
+FRAME_SIZE = (640, 360)
+_LANE_M = 1.5
+_CORNER_M = 5.0
+
+
+@dataclass(frozen=True)
+class Station:
+    east_m: float
+    north_m: float
+    heading_deg: float
+
+
+def panorama_stations(town: Town, spacing_m: float = 8.0) -> list[Station]:
+    """Along every centre line, facing anywhere, so that no mistake in a convention can cancel."""
+    random, stations = np.random.default_rng(0), list[Station]()
+    for start, end in town.streets:
+        for east_m, north_m in np.linspace(start, end, round(math.dist(start, end) / spacing_m) + 1).tolist():
+            if all(math.dist((east_m, north_m), (s.east_m, s.north_m)) > spacing_m / 2 for s in stations):
+                stations.append(Station(east_m, north_m, float(random.uniform(0, 360))))
+    return stations
+
+
+def drive_stations(town: Town, step_m: float = 5.0) -> list[Station]:
+    """Once round the outer streets, anticlockwise in the right lane, with rounded corners."""
+    west, east = town.grid_x_m[0] - _LANE_M, town.grid_x_m[-1] + _LANE_M
+    south, north = town.grid_y_m[0] - _LANE_M, town.grid_y_m[-1] + _LANE_M
+    points = []
+    for quarter, corner in enumerate([(east, south), (east, north), (west, north), (west, south)]):
+        angles = np.radians(90 * quarter + np.linspace(-90, 0, 10))
+        centre = np.array(corner) - _CORNER_M * np.sign(corner)
+        points += list(centre + _CORNER_M * np.column_stack([np.cos(angles), np.sin(angles)]))
+    path = np.array([points[-1], *points])
+    along_m = np.append(0, np.cumsum(np.linalg.norm(np.diff(path, axis=0), axis=1)))
+    stops_m = np.arange(0, along_m[-1] - 1, step_m)
+    here, ahead = (
+        np.column_stack([np.interp(stops_m + d, along_m, axis) for axis in path.T]) for d in (0, 0.1)
+    )
+    return [
+        Station(a[0], a[1], heading_deg(math.atan2(*(b - a)[::-1]))) for a, b in zip(here, ahead, strict=True)
+    ]
+
+
+def render_panorama(
+    town: Town, at: Station, width: int = 1024, pitch_deg: float = 0, roll_deg: float = 0
+) -> View:
+    rays = Extent().rays(width, width // 2) @ enu_from_camera(at.heading_deg, pitch_deg, roll_deg).T
+    return render(town, (at.east_m, at.north_m, PANORAMA_HEIGHT_M), rays, NOON)
+
+
+def render_frame(
+    town: Town, at: Station, camera: Camera | None = None, size: tuple[int, int] = FRAME_SIZE
+) -> View:
+    """Another day: other light, other cars and people."""
+    camera = (camera or Camera.from_hfov(HFOV_DEG)).resized(*size)
+    rays = camera.pinhole_rays() @ enu_from_camera(at.heading_deg, camera.pitch_deg, camera.roll_deg).T
+    return render(town, (at.east_m, at.north_m, CAMERA_HEIGHT_M), rays, OVERCAST, traffic_seed=1)
+
+
+def write_dataset(out: Path, seed: int = 3, blocks: int = 2) -> None:
+    """Write panoramas/ with its positions.csv, drive.csv and off-map.csv, and truth/ with masks and depth."""
+    town, elsewhere = Town.generate(seed, blocks), Town.generate(seed + 1, 1)
+    _write_set(out, "panoramas", panorama_stations(town), lambda at: render_panorama(town, at))
+    _write_set(out, "drive", drive_stations(town), lambda at: render_frame(town, at))
+    far_away = [
+        (at, Station(at.east_m + 1000, at.north_m, at.heading_deg)) for at in drive_stations(elsewhere, 10)
+    ]
+    places = {shifted: at for at, shifted in far_away}
+    _write_set(out, "off-map", list(places), lambda at: render_frame(elsewhere, places[at]))
+
+
+def _write_set(out: Path, name: str, stations: list[Station], shoot: Callable[[Station], View]) -> None:
+    panoramic = name == "panoramas"
+    for folder in (out / name, out / "truth" / name):
+        folder.mkdir(parents=True, exist_ok=True)
+    with (out / name / "positions.csv" if panoramic else out / f"{name}.csv").open("w", newline="") as file:
+        table = csv.writer(file, lineterminator="\n")
+        table.writerow(["image", "latitude", "longitude", "heading", *([] if panoramic else ["hfov"])])
+        for number, at in enumerate(track(stations, f"Rendering {name}", len(stations))):
+            view, image = shoot(at), f"{number:04}.jpg"
+            Image.fromarray(view.rgb).save(out / name / image, quality=92)
+            _write_png(out / "truth" / name / f"{number:04}-mask.png", view.mask)
+            depth_cm = np.where(view.depth_m < 655, view.depth_m * 100, 0).round().astype(np.uint16)
+            _write_png(out / "truth" / name / f"{number:04}-depth.png", depth_cm)
+            pose = [*DATUM.to_geodetic(at.east_m, at.north_m), at.heading_deg]
+            table.writerow([image, *pose] if panoramic else [f"{name}/{image}", *pose, HFOV_DEG])
+
+
+def _write_png(path: Path, image: Array) -> None:
+    path.write_bytes(cv2.imencode(".png", image)[1].tobytes())

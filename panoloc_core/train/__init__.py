@@ -1,0 +1,1 @@
+"""Preparing models for the vehicle."""

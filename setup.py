@@ -1,0 +1,67 @@
+"""One description of the package for pip and for colcon, which reads it from setup.py alone."""
+
+from glob import glob
+from pathlib import Path
+from xml.etree import ElementTree
+
+from setuptools import find_packages, setup
+
+HERE = Path(__file__).parent
+PACKAGE = ElementTree.parse(HERE / "package.xml")
+
+setup(
+    name="panoloc",
+    version=PACKAGE.findtext("version"),
+    description=PACKAGE.findtext("description"),
+    long_description=(HERE / "README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    license="Apache-2.0",
+    python_requires=">=3.10",
+    packages=find_packages(include=["panoloc_*"]),
+    package_data={"panoloc_core": ["py.typed", "evaluate/templates/*"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", ["resource/panoloc"]),
+        ("share/panoloc", ["package.xml"]),
+        ("share/panoloc/config", glob("config/*")),
+    ],
+    install_requires=[
+        "defusedxml>=0.7",
+        "faiss-cpu>=1.11",
+        "jinja2>=3",
+        "matplotlib>=3.7",
+        "numpy>=1.25",
+        "onnxruntime>=1.19",
+        "opencv-python-headless>=4.8",
+        "pillow>=11",
+        "pydantic>=2.5",
+        "pygeomag>=1.1",
+        "pyproj>=3.3",
+        "pyyaml>=5.4",
+        "rich>=13",
+        "safetensors>=0.4",
+        "threadpoolctl>=3.5",
+        "tqdm>=4.64",
+        "typer>=0.19",
+    ],
+    extras_require={
+        "build": [
+            "huggingface-hub>=0.30",
+            "onnx>=1.17",
+            "onnxscript>=0.5",
+            "scipy>=1.11",
+            "torch>=2.9",
+            "transformers>=4.50",
+        ],
+        "dev": [
+            "build",
+            "hypothesis",
+            "mypy",
+            "pytest",
+            "ruff",
+            "types-defusedxml",
+            "types-PyYAML",
+            "types-tqdm",
+        ],
+    },
+    entry_points={"console_scripts": ["panoloc = panoloc_core.cli.main:main"]},
+)
