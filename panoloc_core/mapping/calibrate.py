@@ -1,5 +1,6 @@
 """Calibrating confidence and sigma on views whose own panorama is left out of the map."""
 
+import logging
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,11 +12,13 @@ from panoloc_core.features.head import Head
 from panoloc_core.geometry.geodesy import distance_m
 from panoloc_core.geometry.rotations import wrap_deg
 from panoloc_core.localize.estimate import CIRCLE_95_SIGMAS, RIGHT_WITHIN_M, Estimate, estimate_pose
-from panoloc_core.localize.retrieve import SAME_SPOT_M, Retrieval, find_candidates
+from panoloc_core.localize.retrieve import CANDIDATES, SAME_SPOT_M, Retrieval, find_candidates
 from panoloc_core.mapping.views import NEIGHBOURHOOD_M, View
 from panoloc_core.maps.map import Places
 from panoloc_core.maps.schema import Calibration
 from panoloc_core.progress import track_parallel
+
+log = logging.getLogger(__name__)
 
 _ENOUGH_SUCCESSES = 30
 _RIDGE = 1.0
@@ -33,6 +36,10 @@ class Trial:
 def calibrate(places: Places, head: Head, views: list[View], threads: int) -> Calibration:
     """Each view is localized twice: without its panorama, and off the map, without its neighbourhood."""
 
+    tiny = len(places) < CANDIDATES
+    if tiny:
+        log.warning("With fewer than %d panoramas, few frames will be sure enough for a fix", CANDIDATES)
+
     def trial(view: View, raw: Array, without_m: float) -> list[Trial]:
         here = places.ecef_m[view.panorama]
         excluded = distance_m(places.ecef_m, here) <= without_m
@@ -46,16 +53,18 @@ def calibrate(places: Places, head: Head, views: list[View], threads: int) -> Ca
         return [Trial(estimate, error_m, abs(wrap_deg(turn_deg)))]
 
     def both(view: View) -> list[Trial]:
-        off_map = (
-            trial(view, view.tokens, NEIGHBOURHOOD_M)
-            if view.mirrored is None
-            else trial(view, view.mirrored, -1)
-        )
+        if view.mirrored is None:
+            off_map = trial(view, view.tokens, NEIGHBOURHOOD_M)
+        elif tiny:
+            off_map = trial(view, view.mirrored, -1)
+        else:  # only the nearer half of a small map can be spared
+            half_m = float(np.median(distance_m(places.ecef_m, places.ecef_m[view.panorama])))
+            off_map = trial(view, view.mirrored, half_m) or trial(view, view.mirrored, -1)
         return trial(view, view.tokens, SAME_SPOT_M) + off_map
 
     trials = [one for pair in track_parallel(both, views, "Calibrating", threads) for one in pair]
     right = [one for one in trials if one.error_m <= RIGHT_WITHIN_M]
-    if len(right) < _ENOUGH_SUCCESSES:
+    if tiny or len(right) < _ENOUGH_SUCCESSES:
         # Too few panoramas see each other. Views against their own panorama show what a match looks like;
         # they are easier than real frames, so such a map answers only when it is very sure.
         trials += [one for view in views for one in trial(view, view.tokens, -1)]

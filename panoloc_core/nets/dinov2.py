@@ -64,8 +64,7 @@ class Block(nn.Module):
         query, key, value = per_head.split(self.heads)
         attention = (query @ key.transpose(1, 2) * head_width**-0.5).softmax(-1)
         tokens = tokens + self.project((attention @ value).transpose(0, 1).reshape(1, -1, width))
-        tokens = tokens + self.contract(functional.gelu(self.expand(self.norm2(tokens))))
-        return tokens
+        return torch.add(tokens, self.contract(functional.gelu(self.expand(self.norm2(tokens)))))
 
 
 class Dinov2(nn.Module):
