@@ -39,7 +39,7 @@ class Manifest(_Record):
     """The one file that is ever replaced: it names the folder with the map's data."""
 
     format: Literal["panoloc-map"]
-    version: int
+    version: int = Field(ge=1)
     data: str = Field(pattern=f"^{DATA_PATTERN}$")
     sha256: dict[Annotated[str, Field(pattern=r"^\w[\w.]*$")], str]
 

@@ -1,0 +1,88 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from panoloc_core import PanolocError
+from panoloc_core.maps import schema
+from panoloc_core.maps.map import Map
+from panoloc_core.maps.writer import check_target, write_map
+
+
+@pytest.fixture
+def copy(demo, tmp_path):
+    yield Path(shutil.copytree(demo / "map", tmp_path / "map"))
+    shutil.rmtree(tmp_path / "map")
+
+
+def edit_manifest(path, **changes):
+    manifest = path / "map.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | changes))
+
+
+@pytest.mark.parametrize("name", schema.FILES)
+def test_one_changed_bit_or_a_missing_file_is_noticed(copy, name):
+    (file,) = copy.glob(f"data-*/{name}")
+    data = bytearray(file.read_bytes())
+    data[len(data) // 2] ^= 1
+    file.write_bytes(data)
+    with pytest.raises(PanolocError, match=f"damaged.*{name} does not match"):
+        Map.open(copy)
+    file.unlink()
+    with pytest.raises(PanolocError, match=f"damaged.*{name} is missing"):
+        Map.open(copy)
+
+
+@pytest.mark.parametrize("changes", [{"data": "../elsewhere"}, {"sha256": {}}, {"version": "one"}, {"version": 0}])
+def test_a_damaged_manifest_is_refused_and_can_be_built_over(copy, changes):
+    edit_manifest(copy, **changes)
+    with pytest.raises(PanolocError, match="damaged"):
+        Map.open(copy)
+    check_target(copy)
+
+
+def test_a_newer_map_is_neither_opened_nor_replaced(copy):
+    edit_manifest(copy, version=schema.VERSION + 1, data={"anything": "new"})
+    for action in (Map.open, check_target):
+        with pytest.raises(PanolocError, match="upgrade panoloc"):
+            action(copy)
+
+
+@pytest.mark.parametrize("name", ["holiday.jpg", "map.json"])
+def test_what_is_not_a_map_is_left_alone(tmp_path, name):
+    (tmp_path / name).write_text('{"mine": 1}')
+    for target in (tmp_path, tmp_path / name):
+        with pytest.raises(PanolocError, match="not a map"), write_map(target):
+            pass
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [(name, '{"mine": 1}')]
+
+
+def test_one_build_at_a_time(copy):
+    with write_map(copy), pytest.raises(PanolocError, match="another build"), write_map(copy):
+        pass
+
+
+@pytest.mark.parametrize("step", ["pathlib.Path.rename", "pathlib.Path.replace", "shutil.rmtree"])
+def test_a_crash_while_publishing_leaves_a_whole_map(copy, monkeypatch, step):
+    def crash(*_):
+        raise OSError("no space left")
+
+    old = Map.open(copy)
+    (copy / "notes.txt").write_text("mine")
+    with write_map(copy) as writer, monkeypatch.context() as patch:
+        shutil.copytree(old.folder, writer.draft, dirs_exist_ok=True)
+        patch.setattr(step, crash)
+        with pytest.raises(OSError, match="no space"):
+            writer.publish()
+    survivor = Map.open(copy)
+    with write_map(copy) as writer:
+        shutil.copytree(survivor.folder, writer.draft, dirs_exist_ok=True)
+        writer.publish()
+    assert {entry.name for entry in copy.iterdir()} == {"map.json", "notes.txt", Map.open(copy).folder.name}
+    assert old.thumbnail(3).any()  # a reader outlives the files that it opened
+
+
+def test_a_panorama_leaves_room_for_landmarks_in_200_kb(localizer):
+    growing = [f for f in localizer.map.folder.iterdir() if f.name not in (schema.BACKBONE, schema.HEAD)]
+    assert sum(file.stat().st_size for file in growing) / len(localizer.map.places) < 145_000
