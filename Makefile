@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
-BIN := $(VENV)/bin
+# A sourced ROS 2 puts its own packages and pytest plugins on PYTHONPATH; this environment must not see them.
+BIN := PYTHONPATH= $(VENV)/bin
 
 .PHONY: setup demo test lint pins
 
@@ -8,14 +9,21 @@ setup: $(VENV)/.installed
 
 $(VENV)/.installed: setup.py constraints.txt scripts/install.sh
 	$(PYTHON) -m venv $(VENV)
-	scripts/install.sh $(VENV) --editable '.[build,dev]'
+	PYTHONPATH= scripts/install.sh $(VENV) --editable '.[build,dev]'
 	touch $@
 
 demo: setup
 	$(BIN)/panoloc demo
+ifneq ($(ROS_DISTRO)$(filter 1,$(FETCH_ROS)),)
+	scripts/with_ros.sh python scripts/ros2_launch.py replay.launch.py \
+		map:=panoloc-demo/map bag:=panoloc-demo/town/drive-bag out:=panoloc-demo/replay
+endif
 
+test: export PANOLOC_DEMO := $(CURDIR)/.cache/test-demo
 test: setup
+	$(BIN)/panoloc demo --out "$$PANOLOC_DEMO"
 	$(BIN)/pytest
+	scripts/test_ros.sh
 
 lint: setup
 	$(BIN)/ruff check .

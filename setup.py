@@ -23,6 +23,7 @@ setup(
         ("share/ament_index/resource_index/packages", ["resource/panoloc"]),
         ("share/panoloc", ["package.xml"]),
         ("share/panoloc/config", glob("config/*")),
+        ("share/panoloc/launch", glob("launch/*.launch.py")),
     ],
     install_requires=[
         "defusedxml>=0.7",
@@ -38,6 +39,8 @@ setup(
         "pyproj>=3.3",
         "pyyaml>=5.4",
         "rich>=13",
+        "rosbags>=0.11",
+        "rosbags-image>=0.10",
         "safetensors>=0.4",
         "threadpoolctl>=3.5",
         "tqdm>=4.64",
@@ -63,5 +66,12 @@ setup(
             "types-tqdm",
         ],
     },
-    entry_points={"console_scripts": ["panoloc = panoloc_core.cli.main:main"]},
+    entry_points={
+        "console_scripts": [
+            "panoloc = panoloc_core.cli.main:main",
+            "retrieval_node = panoloc_ros.main:retrieval",
+            "verification_node = panoloc_ros.main:verification",
+            "bag_player = panoloc_ros.main:player",
+        ]
+    },
 )

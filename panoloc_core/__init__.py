@@ -7,13 +7,24 @@ if TYPE_CHECKING:
     from panoloc_core.config import BuildConfig, Config
     from panoloc_core.errors import PanolocError
     from panoloc_core.geometry.camera import Camera
+    from panoloc_core.geometry.mounting import Placement
     from panoloc_core.inputs.calibration import read_camera
     from panoloc_core.localize.localizer import Localizer
     from panoloc_core.localize.verify import Fix
     from panoloc_core.mapping.build import build_map
 
 __version__ = "0.1.0"
-__all__ = ["BuildConfig", "Camera", "Config", "Fix", "Localizer", "PanolocError", "build_map", "read_camera"]
+__all__ = [
+    "BuildConfig",
+    "Camera",
+    "Config",
+    "Fix",
+    "Localizer",
+    "PanolocError",
+    "Placement",
+    "build_map",
+    "read_camera",
+]
 
 _HOMES = {
     "BuildConfig": "config",
@@ -22,6 +33,7 @@ _HOMES = {
     "Fix": "localize.verify",
     "Localizer": "localize.localizer",
     "PanolocError": "errors",
+    "Placement": "geometry.mounting",
     "build_map": "mapping.build",
     "read_camera": "inputs.calibration",
 }

@@ -1,16 +1,18 @@
 """The configuration that the command, the Python API and the nodes share."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any, Literal
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from panoloc_core.errors import PanolocError, about, explain
 
 Precision = Literal["int8", "fp32"]
 DEFAULT_MODEL = "dinov2-small"
+_LAUNCH_ONLY = ("map", "use_sim_time")
 
 
 class _Settings(BaseModel):
@@ -36,6 +38,24 @@ class Config(_Settings):
     min_confidence: float = Field(
         default=0.9, ge=0.0, le=1.0, description="Least probability of being within 25 m that makes a fix"
     )
+    cameras: str = Field(default="", description="Image topics, separated by commas; empty finds the cameras")
+    base_frame: str = Field(default="base_link", min_length=1, description="The vehicle's TF frame")
+    map_frame: str = Field(
+        default="map", min_length=1, description="The frame of poses: ENU at the map's datum"
+    )
+    publish_geopose: bool = Field(default=True, description="Publish geopose, which needs geographic_msgs")
+    max_latency_s: float = Field(
+        default=0.5, ge=0.001, le=60.0, description="Diagnostics call a frame that takes longer too slow"
+    )
+
+    @field_validator("cameras", mode="before")
+    @classmethod
+    def _join_list(cls, value: object) -> object:
+        return ",".join(map(str, value)) if isinstance(value, list | tuple) else value
+
+    @property
+    def camera_topics(self) -> list[str]:
+        return list(dict.fromkeys(re.findall(r"[^\s,\[\]'\"]+", self.cameras)))
 
 
 class BuildConfig(_Settings):
@@ -57,6 +77,10 @@ def load_config(path: Path | None, **overrides: Any) -> Config:
             values = yaml.safe_load(path.read_bytes()) or {}
         except (OSError, yaml.YAMLError) as error:
             raise PanolocError(f"cannot read the settings: {explain(error)}") from error
+        if isinstance(values, dict) and isinstance(values.get("/**"), dict):  # a ROS parameter file
+            values = values["/**"].get("ros__parameters")
         if not isinstance(values, dict):
             raise PanolocError("expected lines of 'name: value'")
-        return Config(**{str(name): value for name, value in values.items()} | given)
+        return Config(
+            **{str(name): value for name, value in values.items() if name not in _LAUNCH_ONLY} | given
+        )

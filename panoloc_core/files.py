@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from panoloc_core.errors import PanolocError
+
 
 def sha256(path: Path) -> str:
     digest = hashlib.sha256()
@@ -36,3 +38,16 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def check_own(path: Path, start: str) -> None:
+    """Refuse to replace a file unless it begins as ours do."""
+    if not path.exists():
+        return
+    if path.is_file():
+        with path.open("rb") as file:
+            if file.read(len(start)) in (b"", start.encode()):
+                return
+    raise PanolocError(
+        f"{path}: it exists and panoloc did not write it, so it is left alone; choose another --out"
+    )

@@ -23,6 +23,8 @@ def town():
 @pytest.fixture(scope="session")
 def demo(tmp_path_factory):
     """The folder that `panoloc demo` writes, with the real model."""
+    if made := os.environ.get("PANOLOC_DEMO"):  # `make test` shares one with the ROS tests
+        return Path(made)
     out = tmp_path_factory.mktemp("demo")
     run = panoloc("demo", "--out", out)
     assert run.returncode == 0, run.stderr

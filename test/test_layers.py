@@ -4,7 +4,22 @@ import re
 
 from support import ROOT
 
-LAYERS = "cli demo bench mapping train evaluate localize features maps inputs town runtime nets geometry".split()
+LAYERS = ["cli","demo","bench","mapping","train","evaluate","localize","features","maps","inputs","town","runtime","nets","geometry"]
+    "cli",
+    "demo",
+    "bench",
+    "mapping",
+    "train",
+    "evaluate",
+    "localize",
+    "features",
+    "maps",
+    "inputs",
+    "town",
+    "runtime",
+    "nets",
+    "geometry",
+]
 
 
 def test_no_layer_imports_one_above_it_or_ros():
@@ -12,5 +27,7 @@ def test_no_layer_imports_one_above_it_or_ros():
         files = [*ROOT.glob(f"panoloc_core/{layer}/*.py"), *ROOT.glob(f"panoloc_core/{layer}.py")]
         assert files
         for file in files:
-            imported = set(re.findall(r"^\s*(?:from|import) (?:panoloc_core\.)?(\w+)", file.read_text(), re.M))
+            imported = set(
+                re.findall(r"^\s*(?:from|import) (?:panoloc_core\.)?(\w+)", file.read_text(), re.M)
+            )
             assert not imported & {*LAYERS[:level], "rclpy", "panoloc_ros"}, file

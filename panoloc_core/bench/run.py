@@ -1,6 +1,7 @@
 """The product and the baseline on the same panoramas and frames, with the same threads, in one run."""
 
 import tempfile
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,8 @@ from panoloc_core.errors import PanolocError, about, build_extra
 from panoloc_core.evaluate.metrics import shares_within
 from panoloc_core.geometry.geodesy import distance_m, to_ecef
 from panoloc_core.geometry.rotations import wrap_deg
-from panoloc_core.inputs.frames import TABLE_SUFFIXES, FrameReader, Truth
+from panoloc_core.inputs.frame import Truth
+from panoloc_core.inputs.frames import TABLE_SUFFIXES, FrameReader
 from panoloc_core.inputs.panoramas import Skipped, read_panoramas
 from panoloc_core.inputs.tables import read_table
 from panoloc_core.localize.localizer import Localizer
@@ -49,7 +51,10 @@ def bench(
             f"the baseline takes at most {MAX_PANORAMAS} panoramas, and the map has {len(meta.names)}"
         )
     has_truth = frames_path.suffix.lower() in TABLE_SUFFIXES and read_table(frames_path)[0].position()
-    frames, truths = reader.with_truth(frames_path) if has_truth else (reader.open([frames_path]), [])
+    frames, truths = reader.open([frames_path]), list[Truth]()
+    if has_truth:
+        frames, truth_of = reader.with_truth(frames_path)
+        truths = list(filter(None, starmap(truth_of, enumerate(frames))))
     table = Path(meta.positions) if meta.positions else None
     build = BuildConfig(
         model=model or meta.model,

@@ -69,13 +69,14 @@ def build(
     print(
         f"Built {out}: {len(built.places)} panoramas, {len(built.meta.skipped)} skipped, {megabytes:.0f} MB"
     )
+    print(f"Datum: {built.datum.latitude:.8f}, {built.datum.longitude:.8f}")
 
 
 @app.command()
 def localize(
     map_path: opt.MapPath,
     inputs: Annotated[
-        list[Path], Argument(metavar="INPUT...", help="Images, folders, tables of images, or videos.")
+        list[Path], Argument(metavar="INPUT...", help="Images, folders, tables of images, videos or bags.")
     ],
     out: Annotated[Path, Option(help="The table of fixes to write.")],
     hfov: opt.Hfov = None,
@@ -85,24 +86,28 @@ def localize(
     min_confidence: opt.MinConfidence = None,
     threads: opt.Threads = None,
     settings: opt.Settings = None,
+    cameras: opt.Cameras = None,
+    base_frame: opt.BaseFrame = None,
 ) -> None:
     """Give each frame a position, heading, sigma and confidence."""
     from panoloc_core.inputs.frames import CameraOptions, FrameReader
     from panoloc_core.localize.localizer import Localizer
     from panoloc_core.localize.output import write_fixes
 
-    localizer = Localizer.open(
-        map_path, load_config(settings, min_confidence=min_confidence, threads=threads)
+    config = load_config(
+        settings, min_confidence=min_confidence, threads=threads, cameras=cameras, base_frame=base_frame
     )
-    frames = FrameReader(CameraOptions(hfov, camera_info, pitch, roll)).open(inputs)
-    counts = write_fixes(out, localizer.localize_all(frames))
-    print(f"Wrote {out}: {counts['fix']} of {counts.total()} frames have a fix")
+    localizer = Localizer.open(map_path, config)
+    frames = FrameReader(CameraOptions(hfov, camera_info, pitch, roll), config).open(inputs)
+    counts = write_fixes(out, localizer.localize_all(frames), localizer.map.datum)
+    unusable = f", {counts['unusable']} could not be used" if counts["unusable"] else ""
+    print(f"Wrote {out}: {counts['fix']} of {counts.total()} frames have a fix{unusable}")
 
 
 @app.command("eval")
 def evaluate(
     map_path: opt.MapPath,
-    truth: Annotated[Path, Argument(help="A table of image, latitude, longitude and, if known, heading.")],
+    truth: Annotated[Path, Argument(help="A bag, or a table of image, latitude, longitude and heading.")],
     out: Annotated[Path, Option(help="Folder for report.html, metrics.json and fixes.csv.")],
     off_map: Annotated[Path | None, Option(help="Frames from places that the map does not cover.")] = None,
     hfov: opt.Hfov = None,
@@ -112,17 +117,21 @@ def evaluate(
     min_confidence: opt.MinConfidence = None,
     threads: opt.Threads = None,
     settings: opt.Settings = None,
+    cameras: opt.Cameras = None,
+    base_frame: opt.BaseFrame = None,
+    truth_topic: opt.TruthTopic = None,
 ) -> None:
     """Measure a map on frames whose positions are known."""
     from panoloc_core.evaluate import run
     from panoloc_core.inputs.frames import CameraOptions, FrameReader
     from panoloc_core.localize.localizer import Localizer
 
-    localizer = Localizer.open(
-        map_path, load_config(settings, min_confidence=min_confidence, threads=threads)
+    config = load_config(
+        settings, min_confidence=min_confidence, threads=threads, cameras=cameras, base_frame=base_frame
     )
-    reader = FrameReader(CameraOptions(hfov, camera_info, pitch, roll))
-    show_metrics(run.evaluate(localizer, reader, truth, off_map, out), out / run.REPORT)
+    localizer = Localizer.open(map_path, config)
+    reader = FrameReader(CameraOptions(hfov, camera_info, pitch, roll), config)
+    show_metrics(run.evaluate(localizer, reader, truth, off_map, out, truth_topic), out / run.REPORT)
 
 
 @app.command()

@@ -10,6 +10,17 @@ Threads = Annotated[int | None, Option(help="CPU threads. By default one a core,
 Settings = Annotated[Path | None, Option("--config", help="A YAML file of settings; options override it.")]
 MinConfidence = Annotated[float | None, Option(help="Least confidence that makes a fix. By default 0.9.")]
 
+Cameras = Annotated[
+    str | None,
+    Option(help="Image topics, separated by commas. By default every camera.", rich_help_panel="Bags"),
+]
+BaseFrame = Annotated[
+    str | None, Option(help="The vehicle's TF frame. By default base_link.", rich_help_panel="Bags")
+]
+TruthTopic = Annotated[
+    str | None, Option(help="The NavSatFix topic, if there are several.", rich_help_panel="Bags")
+]
+
 
 def _camera(text: str) -> object:
     return Option(help=text, rich_help_panel="Camera")

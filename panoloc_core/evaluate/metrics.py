@@ -8,7 +8,7 @@ import numpy as np
 from panoloc_core.arrays import Array
 from panoloc_core.geometry.geodesy import distance_m, to_ecef
 from panoloc_core.geometry.rotations import wrap_deg
-from panoloc_core.inputs.frames import Truth
+from panoloc_core.inputs.frame import Truth
 from panoloc_core.localize.estimate import CIRCLE_95_SIGMAS, RIGHT_WITHIN_M
 from panoloc_core.localize.localizer import Result
 from panoloc_core.maps.map import Map

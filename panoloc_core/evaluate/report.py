@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from panoloc_core import __version__
 from panoloc_core.arrays import Array
 from panoloc_core.evaluate import plots
-from panoloc_core.evaluate.metrics import Outcome, answered
+from panoloc_core.evaluate.metrics import Outcome
 from panoloc_core.evaluate.pictures import fit_height, window
 from panoloc_core.geometry.geodesy import distance_m, to_ecef
 from panoloc_core.inputs.images import encode_jpeg
@@ -17,7 +17,6 @@ from panoloc_core.localize.estimate import RIGHT_WITHIN_M
 from panoloc_core.localize.localizer import Result
 from panoloc_core.maps.map import Map
 
-WORST_FRAMES = 12
 START = "<!doctype html><!-- panoloc report -->"
 _PICTURE_HEIGHT = 180
 
@@ -30,10 +29,13 @@ class _Case:
 
 
 def render_report(
-    title: str, map_: Map, metrics: dict[str, Any], outcomes: list[Outcome], off_map: list[Result]
+    title: str,
+    map_: Map,
+    metrics: dict[str, Any],
+    outcomes: list[Outcome],
+    worst: list[Outcome],
+    off_map_fixes: list[Result],
 ) -> str:
-    readable = [one for one in outcomes if one.result.fix]
-    worst = sorted(readable, key=lambda one: (one.wrong_fix, one.error_m), reverse=True)[:WORST_FRAMES]
     templates = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
     return START + templates.get_template("report.html").render(
         title=title,
@@ -44,7 +46,7 @@ def render_report(
         map_plot=_data_url("svg+xml", plots.plot_map(map_, outcomes)),
         error_plot=_data_url("svg+xml", plots.plot_errors(outcomes)),
         worst=[_case(map_, one.result, one) for one in worst],
-        off_map=[_case(map_, result, None) for result in list(filter(answered, off_map))[:WORST_FRAMES]],
+        off_map=[_case(map_, result, None) for result in off_map_fixes],
     )
 
 

@@ -1,53 +1,106 @@
 """Localize frames whose positions are known, and write what came of it."""
 
+import heapq
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from panoloc_core.config import Config
 from panoloc_core.errors import PanolocError
 from panoloc_core.evaluate import report
-from panoloc_core.evaluate.metrics import Outcome, compare, summarize
-from panoloc_core.files import replacing
+from panoloc_core.evaluate.metrics import Outcome, answered, compare, summarize
+from panoloc_core.files import check_own, replacing
+from panoloc_core.inputs.frame import Truth
 from panoloc_core.inputs.frames import FrameReader
 from panoloc_core.localize.localizer import Localizer, Result
-from panoloc_core.localize.output import check_fixes_target, check_own, write_fixes
+from panoloc_core.localize.output import check_fixes_target, write_fixes
+from panoloc_core.localize.tracks import check_track_targets
 from panoloc_core.maps.map import Map
 
 REPORT = "report.html"
+_WORST_FRAMES = 12
+
+
+class Evaluation:
+    """Collects results. Only the frames that the report shows keep their pixels, so a long bag fits."""
+
+    def __init__(self, map_: Map, config: Config, out: Path) -> None:
+        if out.exists() and not out.is_dir():
+            raise PanolocError(f"{out}: not a folder; choose another --out")
+        check_own(out / "metrics.json", '{\n  "queries"')
+        check_own(out / REPORT, report.START)
+        check_fixes_target(out / "fixes.csv")
+        check_track_targets(out / "fixes.csv")
+        self._map, self._config, self._out = map_, config, out
+        self._results: list[Result] = []
+        self._outcomes: list[Outcome] = []
+        self._off_map: list[Result] = []
+        self._worst: list[tuple[bool, float, int, Outcome]] = []
+        self._off_map_fixes: list[Result] = []
+
+    def __len__(self) -> int:
+        return len(self._results)
+
+    def add(self, result: Result, truth: Truth | None) -> None:
+        """A result without truth is listed, but not scored."""
+        self._results.append(light := _without_pixels(result))
+        if truth:
+            self._outcomes.append(outcome := compare(self._map, light, truth))
+            if result.fix:
+                badness = outcome.wrong_fix, outcome.error_m, len(self._results)
+                push = heapq.heappush if len(self._worst) < _WORST_FRAMES else heapq.heappushpop
+                push(self._worst, (*badness, replace(outcome, result=result)))
+
+    def add_off_map(self, result: Result) -> None:
+        self._results.append(light := _without_pixels(result))
+        self._off_map.append(light)
+        if answered(result) and len(self._off_map_fixes) < _WORST_FRAMES:
+            self._off_map_fixes.append(result)
+
+    def write_fixes(self) -> None:
+        write_fixes(self._out / "fixes.csv", self._results, self._map.datum)
+
+    def write(self, source: Path) -> dict[str, Any]:
+        """Write fixes.csv, metrics.json and report.html, and return the metrics."""
+        self.write_fixes()
+        if not self._worst:
+            raise PanolocError(f"{source}: no usable frame has a true position; are the stamps on one clock?")
+        metrics = summarize(self._outcomes, self._off_map) | {
+            "without_truth": len(self._results) - len(self._outcomes) - len(self._off_map),
+            "min_confidence": self._config.min_confidence,
+        }
+        with replacing(self._out / "metrics.json") as scratch:
+            scratch.write_text(json.dumps(metrics, indent=2) + "\n")
+        title, worst = (
+            "/".join(source.resolve().parts[-2:]),
+            [one[-1] for one in sorted(self._worst, reverse=True)],
+        )
+        page = report.render_report(title, self._map, metrics, self._outcomes, worst, self._off_map_fixes)
+        with replacing(self._out / REPORT) as scratch:
+            scratch.write_text(page, encoding="utf-8", errors="backslashreplace")
+        return metrics
+
+
+def _without_pixels(result: Result) -> Result:
+    return replace(result, frame=replace(result.frame, load=lambda: np.empty(0)))
 
 
 def evaluate(
-    localizer: Localizer, reader: FrameReader, truth: Path, off_map: Path | None, out: Path
+    localizer: Localizer,
+    reader: FrameReader,
+    truth: Path,
+    off_map: Path | None,
+    out: Path,
+    truth_topic: str | None = None,
 ) -> dict[str, Any]:
-    """Write metrics.json, fixes.csv and report.html into `out`, and return the metrics."""
-    frames, truths = reader.with_truth(truth)
+    frames, truth_of = reader.with_truth(truth, truth_topic)
     strangers = reader.open([off_map]) if off_map else None
-    check_report_target(out)
-    results = list(localizer.localize_all(frames))
-    off_results = list(localizer.localize_all(strangers, "Localizing off the map")) if strangers else []
-    outcomes = [compare(localizer.map, *pair) for pair in zip(results, truths, strict=True)]
-    return write_evaluation(
-        out, "/".join(truth.resolve().parts[-2:]), localizer.map, localizer.config, outcomes, off_results
-    )
-
-
-def check_report_target(out: Path) -> None:
-    if out.exists() and not out.is_dir():
-        raise PanolocError(f"{out}: not a folder; choose another --out")
-    check_own(out / "metrics.json", '{\n  "queries"')
-    check_own(out / REPORT, report.START)
-    check_fixes_target(out / "fixes.csv")
-
-
-def write_evaluation(
-    out: Path, title: str, map_: Map, config: Config, outcomes: list[Outcome], off_map: list[Result]
-) -> dict[str, Any]:
-    metrics = summarize(outcomes, off_map) | {"min_confidence": config.min_confidence}
-    write_fixes(out / "fixes.csv", [one.result for one in outcomes] + off_map)
-    with replacing(out / "metrics.json") as scratch:
-        scratch.write_text(json.dumps(metrics, indent=2) + "\n")
-    with replacing(out / REPORT) as scratch:
-        page = report.render_report(title, map_, metrics, outcomes, off_map)
-        scratch.write_text(page, encoding="utf-8", errors="backslashreplace")
-    return metrics
+    evaluation = Evaluation(localizer.map, localizer.config, out)
+    for number, result in enumerate(localizer.localize_all(frames)):
+        evaluation.add(result, truth_of(number, result.frame))
+    for result in localizer.localize_all(strangers, "Localizing off the map") if strangers else ():
+        evaluation.add_off_map(result)
+    return evaluation.write(truth)

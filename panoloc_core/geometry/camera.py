@@ -10,6 +10,7 @@ from numpy.polynomial.polynomial import polyval
 
 from panoloc_core.arrays import Array, unit
 from panoloc_core.errors import PanolocError
+from panoloc_core.geometry.mounting import Placement
 
 _COEFFICIENTS = {"plumb_bob": (0, 4, 5), "rational_polynomial": (0, 8), "equidistant": (0, 4)}
 
@@ -32,6 +33,7 @@ class Camera:
     distortion: tuple[float, ...] = ()
     pitch_deg: float = 0.0
     roll_deg: float = 0.0
+    placement: Placement | None = None  # with one, fixes are the vehicle's
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "distortion", tuple(map(float, self.distortion)))

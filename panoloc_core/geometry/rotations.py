@@ -29,6 +29,12 @@ def heading_deg(yaw_rad: float) -> float:
     return float(90.0 - np.degrees(yaw_rad)) % 360
 
 
+def yaw_quaternion(heading_deg: float) -> tuple[float, float, float, float]:
+    """(x, y, z, w) of a level vehicle in ENU."""
+    half = yaw_rad(heading_deg) / 2
+    return 0.0, 0.0, float(np.sin(half)), float(np.cos(half))
+
+
 def level_from_camera(pitch_deg: float, roll_deg: float) -> Array:
     angles = np.radians([pitch_deg, roll_deg])
     (cos_pitch, cos_roll), (sin_pitch, sin_roll) = np.cos(angles), np.sin(angles)

@@ -1,6 +1,6 @@
-"""Camera frames from images, folders, tables and videos."""
+"""Camera frames from images, folders, tables, videos and bags."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, count
@@ -8,29 +8,26 @@ from pathlib import Path
 
 import cv2
 
-from panoloc_core.arrays import Array
+from panoloc_core.config import Config
 from panoloc_core.errors import PanolocError, UnreadableImageError, about
 from panoloc_core.geometry.camera import Camera
 from panoloc_core.inputs.calibration import camera_from_exif, read_camera
+from panoloc_core.inputs.frame import Frame, Frames, Truth
 from panoloc_core.inputs.images import find_images, read_rgb
 from panoloc_core.inputs.tables import Row, read_table
 
 TABLE_SUFFIXES = {".csv", ".tsv", ".txt"}
 VIDEO_SUFFIXES = {".mp4", ".mov", ".avi", ".mkv", ".webm", ".m4v"}
+BAG_SUFFIXES = {".mcap", ".db3", ".bag"}
+
+TruthOf = Callable[[int, Frame], Truth | None]  # from a frame's number and the frame
 
 
-@dataclass(frozen=True)
-class Truth:
-    latitude: float
-    longitude: float
-    heading_deg: float | None = None
-
-
-@dataclass(frozen=True)
-class Frame:
-    name: str
-    load: Callable[[], Array]  # RGB bytes, or UnreadableImageError
-    camera: Camera | None  # None only where `load` fails
+def is_bag(path: Path) -> bool:
+    return any(
+        file.suffix in BAG_SUFFIXES or file.name == "metadata.yaml"
+        for file in (path.iterdir() if path.is_dir() else [path])
+    )
 
 
 @dataclass(frozen=True)
@@ -43,23 +40,13 @@ class CameraOptions:
     roll_deg: float = 0.0
 
 
-class Frames:
-    """Frames that are decoded one at a time. `total` is None where it cannot be known beforehand."""
-
-    def __init__(self, frames: Iterable[Frame], total: int | None) -> None:
-        self._frames, self.total = frames, total
-
-    def __iter__(self) -> Iterator[Frame]:
-        return iter(self._frames)
-
-
 class FrameReader:
     """Gives each frame its camera: the calibration file, else its row's hfov, else --hfov, else EXIF."""
 
-    def __init__(self, options: CameraOptions) -> None:
+    def __init__(self, options: CameraOptions, config: Config | None = None) -> None:
         if options.camera_info and options.hfov_deg is not None:
             raise PanolocError("give --hfov or --camera-info, not both")
-        self._options = options
+        self._options, self._config = options, config or Config()
         self._calibrated = read_camera(options.camera_info) if options.camera_info else None
         self._pinhole = None if options.hfov_deg is None else Camera.from_hfov(options.hfov_deg)
 
@@ -69,17 +56,35 @@ class FrameReader:
         totals = [part.total for part in parts]
         return Frames(chain(*parts), None if None in totals else sum(filter(None, totals)))
 
-    def with_truth(self, table: Path) -> tuple[Frames, list[Truth]]:
-        rows, truths = read_table(table, required=("latitude", "longitude")), []
+    def with_truth(self, path: Path, truth_topic: str | None = None) -> tuple[Frames, TruthOf]:
+        """The frames of a table or a bag, and apart from them, their true positions."""
+        if is_bag(path):
+            from panoloc_core.inputs.bag_truth import BagTruth
+            from panoloc_core.inputs.bags import Bag
+
+            truth = BagTruth(Bag(path), truth_topic)
+            return self._bag(path), lambda _, frame: truth.at(frame.stamp_ns or 0)
+        rows, truths = read_table(path, required=("latitude", "longitude")), []
         for row in rows:
             if not (position := row.position()):
                 raise PanolocError(f"{row.where}: no true position")
             truths.append(Truth(*position, row.number("heading")))
-        return Frames([self._row(table, row) for row in rows], len(rows)), truths
+        return Frames([self._row(path, row) for row in rows], len(rows)), lambda number, _: truths[number]
+
+    def _bag(self, path: Path) -> Frames:
+        from panoloc_core.inputs.bag_frames import BagFrames  # rosbags takes a while to load
+        from panoloc_core.inputs.bags import Bag
+
+        lens, tilt_deg = self._calibrated or self._pinhole, (self._options.pitch_deg, self._options.roll_deg)
+        return BagFrames(
+            Bag(path), self._config.camera_topics, self._config.base_frame, lens, tilt_deg
+        ).frames()
 
     def _open(self, path: Path) -> Frames:
         if not path.exists():
             raise PanolocError(f"{path}: no such file or folder")
+        if is_bag(path):
+            return self._bag(path)
         if path.is_dir():
             frames = [self._image(image, str(image)) for image in find_images(path)]
             if not frames:

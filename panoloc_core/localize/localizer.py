@@ -10,10 +10,10 @@ from PIL import Image
 
 from panoloc_core.arrays import Array
 from panoloc_core.config import Config
-from panoloc_core.errors import PanolocError, UnreadableImageError, about
+from panoloc_core.errors import PanolocError, about
 from panoloc_core.geometry.camera import Camera
 from panoloc_core.inputs.calibration import camera_from_exif
-from panoloc_core.inputs.frames import Frame, Frames
+from panoloc_core.inputs.frame import Frame, Frames
 from panoloc_core.inputs.images import as_rgb, read_rgb
 from panoloc_core.localize.retrieve import Retriever
 from panoloc_core.localize.verify import Fix, Verifier
@@ -23,11 +23,13 @@ from panoloc_core.stopwatch import Stopwatch
 
 log = logging.getLogger(__name__)
 
+_PROBLEMS_SHOWN = 20  # the table of fixes has them all
+
 
 @dataclass(frozen=True)
 class Result:
     frame: Frame
-    fix: Fix | None  # None for a frame that could not be read
+    fix: Fix | None  # None for a frame that could not be used
     problem: str
     ms: dict[str, float]
 
@@ -61,20 +63,21 @@ class Localizer:
         )
 
     def localize_all(self, frames: Frames, label: str = "Localizing") -> Iterator[Result]:
-        """A result for every frame. One that cannot be read is named, and the rest go on."""
-        read = 0
+        """A result for every frame. One that cannot be used is named, and the rest go on."""
+        used, problems, first_problem = 0, 0, "the input holds no frames"
         for frame in track(frames, label, frames.total):
             watch = Stopwatch()
             try:
                 with watch("decode"):
                     rgb = frame.load()
-            except UnreadableImageError as error:
-                log.warning("No fix for %s: %s", frame.name, error)
-                yield Result(frame, None, str(error), {})
-                continue
-            with about(frame.name):
-                fix = self.localize(rgb, frame.camera, watch)
-            read += 1
-            yield Result(frame, fix, "", watch.ms)
-        if not read:
-            raise PanolocError("none of the frames could be read")
+                result = Result(frame, self.localize(rgb, frame.camera, watch), "", watch.ms)
+                used += 1
+            except PanolocError as error:
+                result, problems = Result(frame, None, str(error), {}), problems + 1
+                if problems == 1:
+                    first_problem = f"{frame.name}: {error}"
+                if problems <= _PROBLEMS_SHOWN:
+                    log.warning("No fix for %s: %s", frame.name, error)
+            yield result
+        if not used:
+            raise PanolocError(f"no frame could be used; {first_problem}")

@@ -5,9 +5,11 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from panoloc_core.errors import PanolocError
-from panoloc_core.files import replacing
+from panoloc_core.files import check_own, replacing
+from panoloc_core.geometry.geodesy import Datum
 from panoloc_core.localize.localizer import Result
+from panoloc_core.localize.tracks import check_track_targets, write_tracks
+from panoloc_core.localize.verify import Fix
 
 COLUMNS = (
     "image",
@@ -19,31 +21,21 @@ COLUMNS = (
     "confidence",
     "panorama",
     "heading_sigma_deg",
+    "vehicle_heading",
+    "camera",
     "problem",
 )
 
 
-def check_own(path: Path, start: str) -> None:
-    """Refuse to replace a file unless it begins as ours do."""
-    if not path.exists():
-        return
-    if path.is_file():
-        with path.open("rb") as file:
-            if file.read(len(start)) in (b"", start.encode()):
-                return
-    raise PanolocError(
-        f"{path}: it exists and panoloc did not write it, so it is left alone; choose another --out"
-    )
-
-
 def check_fixes_target(path: Path) -> None:
-    check_own(path, ",".join(COLUMNS))
+    check_own(path, ",".join(COLUMNS[:8]))
 
 
-def write_fixes(path: Path, results: Iterable[Result]) -> Counter[str]:
-    """Write a row a result, and count the rows of each status."""
+def write_fixes(path: Path, results: Iterable[Result], datum: Datum) -> Counter[str]:
+    """Write a row a result, and for a bag its tracks. Count the rows of each status, and the problems."""
     check_fixes_target(path)
     counts: Counter[str] = Counter()
+    track: list[tuple[int, Fix]] | None = None
     with (
         replacing(path) as scratch,
         scratch.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
@@ -51,21 +43,44 @@ def write_fixes(path: Path, results: Iterable[Result]) -> Counter[str]:
         table = csv.DictWriter(file, COLUMNS, lineterminator="\n")
         table.writeheader()
         for result in results:
-            row = {"image": _as_text(result.frame.name), "status": "no_fix", "problem": result.problem}
-            if fix := result.fix:
-                row |= {
-                    "status": fix.status,
-                    "latitude": f"{fix.latitude:.8f}",
-                    "longitude": f"{fix.longitude:.8f}",
-                    "heading": f"{round(fix.heading_deg, 2) % 360:.2f}",
-                    "sigma_m": f"{fix.sigma_m:.2f}",
-                    "confidence": f"{fix.confidence:.4f}",
-                    "panorama": _as_text(fix.panorama),
-                    "heading_sigma_deg": f"{fix.heading_sigma_deg:.1f}",
-                }
-            table.writerow(row)
-            counts[row["status"]] += 1
+            table.writerow(row := _row(result))
+            counts["unusable" if result.problem else row["status"]] += 1
+            if (time_ns := result.frame.stamp_ns) is not None:
+                if track is None:
+                    check_track_targets(path)
+                    track = []
+                if result.fix and result.fix.status == "fix":
+                    track.append((time_ns, result.fix))
+    if track is not None:
+        write_tracks(path, datum, track)
     return counts
+
+
+def _row(result: Result) -> dict[str, str]:
+    frame, fix = result.frame, result.fix
+    row = {
+        "image": _as_text(frame.name),
+        "status": "no_fix",
+        "camera": frame.topic,
+        "problem": result.problem,
+    }
+    if not fix:
+        return row
+    return row | {
+        "status": fix.status,
+        "latitude": f"{fix.latitude:.8f}",
+        "longitude": f"{fix.longitude:.8f}",
+        "heading": _compass(fix.heading_deg),
+        "sigma_m": f"{fix.sigma_m:.2f}",
+        "confidence": f"{fix.confidence:.4f}",
+        "panorama": _as_text(fix.panorama),
+        "heading_sigma_deg": f"{fix.heading_sigma_deg:.1f}",
+        "vehicle_heading": _compass(fix.vehicle_heading_deg),
+    }
+
+
+def _compass(heading_deg: float | None) -> str:
+    return "" if heading_deg is None else f"{round(heading_deg, 2) % 360:.2f}"
 
 
 def _as_text(name: str) -> str:

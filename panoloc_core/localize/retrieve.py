@@ -11,6 +11,7 @@ from panoloc_core.features.head import Head
 from panoloc_core.features.warp import warp_frame
 from panoloc_core.geometry.camera import Camera
 from panoloc_core.geometry.geodesy import distance_m
+from panoloc_core.geometry.mounting import Placement
 from panoloc_core.maps import schema
 from panoloc_core.maps.map import Map, Places
 from panoloc_core.runtime.threads import limit_threads
@@ -37,6 +38,7 @@ class Retrieval:
     tokens: Array  # (ROWS, columns, width), whitened; zero where the frame saw nothing
     centre_deg: float  # azimuth of the tokens' middle, from the optical axis
     candidates: Candidates
+    placement: Placement | None = None
 
 
 def find_candidates(places: Places, descriptor: Array, excluded: Array | None = None) -> Candidates:
@@ -72,4 +74,4 @@ class Retriever:
         with watch("search"), limit_threads(1):
             tokens = self._head.whiten(raw)
             candidates = find_candidates(self._places, self._head.describe_view(tokens))
-        return Retrieval(tokens, strip.centre_deg, candidates)
+        return Retrieval(tokens, strip.centre_deg, candidates, camera.placement)

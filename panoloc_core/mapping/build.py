@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from panoloc_core.inputs.panoramas import Panorama, Skipped, read_panoramas
 from panoloc_core.mapping.extract import extract_all
 from panoloc_core.mapping.views import cut_views
 from panoloc_core.maps import schema
-from panoloc_core.maps.map import Map, Places
+from panoloc_core.maps.map import Map, Places, read_manifest
 from panoloc_core.maps.writer import MapWriter, check_target, write_map
 from panoloc_core.nets.weights import find_weights
 from panoloc_core.runtime.threads import limit_threads
@@ -30,6 +31,7 @@ with build_extra():
 
 log = logging.getLogger(__name__)
 
+_SAME_AREA_M = 20_000
 _NO_HEADING = (
     "its heading is missing or stuck at one value, and no panorama {:g} to {:g} m away shows it clearly; "
     "give it in a heading column of positions.csv, or pass --trust-headings if the recorded one is right"
@@ -105,7 +107,7 @@ def _build(
         precision=config.precision,
         seed=config.seed,
         trust_headings=config.trust_headings,
-        datum=_central_position(poses, ecef_m[kept]),
+        datum=_datum(writer.path, poses, ecef_m[kept]),
         source=str(folder.resolve()),
         positions=str(table) if table else None,
         calibration=calibration,
@@ -116,7 +118,14 @@ def _build(
     shutil.copyfile(model, writer.draft / schema.BACKBONE)
 
 
-def _central_position(poses: Array, ecef_m: Array) -> tuple[float, float]:
+def _datum(out: Path, poses: Array, ecef_m: Array) -> tuple[float, float]:
+    """A central panorama's position. A map that replaces one of the same area keeps that one's datum."""
+    with suppress(PanolocError, OSError, ValueError):
+        old = schema.Meta.model_validate_json(
+            (out / read_manifest(out).data / schema.META).read_bytes()
+        ).datum
+        if distance_m(ecef_m, to_ecef(*old)).min() < _SAME_AREA_M:
+            return old
     central = poses[distance_m(ecef_m, np.median(ecef_m, axis=0)).argmin()]
     return float(central["latitude"]), float(central["longitude"])
 

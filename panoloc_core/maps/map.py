@@ -1,6 +1,7 @@
 """Reading a map."""
 
 import json
+import zlib
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -33,6 +34,7 @@ class Places:
         self.poses: Array = np.load(folder / schema.POSES)
         self.ecef_m = to_ecef(self.poses["latitude"], self.poses["longitude"])
         self._tokens = np.asarray(np.load(folder / schema.TOKENS, mmap_mode="r"))
+        self.token_width: int = self._tokens.shape[-1]
         self._index = faiss.read_index(str(folder / schema.INDEX), faiss.IO_FLAG_MMAP_IFC)
         if not len(self.poses) == len(self._tokens) == self._index.ntotal / grid.WINDOWS:
             raise ValueError("its files disagree on the number of panoramas")
@@ -53,6 +55,7 @@ class Places:
 @dataclass(frozen=True)
 class Map:
     folder: Path  # the data folder inside the map's directory
+    fingerprint: int  # the same for two maps only if their files are
     meta: Meta
     places: Places
     head: dict[str, Array]
@@ -73,6 +76,7 @@ class Map:
                     raise ValueError(f"{manifest.data}/{name} does not match its checksum")
             return cls(
                 folder,
+                zlib.crc32(repr(sorted(manifest.sha256.items())).encode()),
                 Meta.model_validate_json((folder / schema.META).read_bytes()),
                 Places(folder),
                 load_file(folder / schema.HEAD),

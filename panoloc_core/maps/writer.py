@@ -23,7 +23,7 @@ WORK = ".panoloc-build"
 
 class MapWriter:
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self.path = path
         self.checkpoints = path / WORK / "checkpoints"  # outlives a killed build
         self.draft = path / WORK / "draft"
         shutil.rmtree(self.draft, ignore_errors=True)
@@ -38,15 +38,15 @@ class MapWriter:
             data=f"data-{uuid.uuid4().hex[:12]}",
             sha256={file.name: sha256(file) for file in files},
         )
-        pending = self._path / WORK / schema.MANIFEST
+        pending = self.path / WORK / schema.MANIFEST
         pending.write_text(manifest.model_dump_json(indent=2) + "\n")
         for written in (*files, self.draft, pending):
             sync(written)
-        self.draft.rename(self._path / manifest.data)
-        sync(self._path)
-        pending.replace(self._path / schema.MANIFEST)
-        sync(self._path)
-        for folder in (*_data_folders(self._path), self._path / WORK):
+        self.draft.rename(self.path / manifest.data)
+        sync(self.path)
+        pending.replace(self.path / schema.MANIFEST)
+        sync(self.path)
+        for folder in (*_data_folders(self.path), self.path / WORK):
             if folder.name != manifest.data:
                 shutil.rmtree(folder)
 

@@ -2,8 +2,9 @@
 
 import csv
 import math
+import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -13,9 +14,11 @@ from PIL import Image
 from panoloc_core.arrays import Array
 from panoloc_core.geometry.camera import Camera
 from panoloc_core.geometry.geodesy import Datum
+from panoloc_core.geometry.mounting import Placement
 from panoloc_core.geometry.rotations import enu_from_camera, heading_deg
 from panoloc_core.geometry.sphere import Extent
 from panoloc_core.progress import track
+from panoloc_core.town import bag
 from panoloc_core.town.layout import Town
 from panoloc_core.town.render import NOON, OVERCAST, View, render
 
@@ -82,10 +85,11 @@ def render_frame(
 
 
 def write_dataset(out: Path, seed: int = 3, blocks: int = 2) -> None:
-    """Write panoramas/ with its positions.csv, drive.csv and off-map.csv, and truth/ with masks and depth."""
+    """Write panoramas/, drive.csv, drive-bag/, off-map.csv, and truth/ with masks and depth."""
     town, elsewhere = Town.generate(seed, blocks), Town.generate(seed + 1, 1)
     _write_set(out, "panoramas", panorama_stations(town), lambda at: render_panorama(town, at))
     _write_set(out, "drive", drive_stations(town), lambda at: render_frame(town, at))
+    _write_bag(out, drive_stations(town))
     far_away = [
         (at, Station(at.east_m + 1000, at.north_m, at.heading_deg)) for at in drive_stations(elsewhere, 10)
     ]
@@ -108,6 +112,19 @@ def _write_set(out: Path, name: str, stations: list[Station], shoot: Callable[[S
             _write_png(out / "truth" / name / f"{number:04}-depth.png", depth_cm)
             pose = [*DATUM.to_geodetic(at.east_m, at.north_m), at.heading_deg]
             table.writerow([image, *pose] if panoramic else [f"{name}/{image}", *pose, HFOV_DEG])
+
+
+def _write_bag(out: Path, stations: list[Station]) -> None:
+    camera = replace(
+        Camera.from_hfov(HFOV_DEG).resized(*FRAME_SIZE), placement=Placement(up_m=CAMERA_HEIGHT_M)
+    )
+    records = [bag.mounting_record("camera", camera)]
+    for number, at in enumerate(stations):
+        time_ns, jpeg = bag.START_NS + number * bag.PERIOD_NS, (out / f"drive/{number:04}.jpg").read_bytes()
+        records += bag.camera_records("camera", time_ns, camera, jpeg)
+        records.append(bag.truth_record(time_ns, *DATUM.to_geodetic(at.east_m, at.north_m)))
+    shutil.rmtree(out / "drive-bag", ignore_errors=True)
+    bag.write_bag(out / "drive-bag", records)
 
 
 def _write_png(path: Path, image: Array) -> None:

@@ -15,13 +15,17 @@ def test_localize_matches_the_python_api_and_goes_on_past_a_bad_frame(demo, loca
     shutil.copy(demo / "town/drive/0003.jpg", frames / "a.JPG")
     (frames / "b.jpg").write_text("broken")
     stranger = demo / "town/off-map/0003.jpg"
-    run = panoloc("localize", demo / "map", frames, stranger, "--hfov", 90, "--out", tmp_path / "new/fixes.csv")
+    run = panoloc(
+        "localize", demo / "map", frames, stranger, "--hfov", 90, "--out", tmp_path / "new/fixes.csv"
+    )
     assert "1 of 3 frames have a fix" in run.stdout
     assert "b.jpg: not an image" in run.stderr
 
     good, broken, off_map = read_csv(tmp_path / "new/fixes.csv")
     fix = localizer.localize(frames / "a.JPG", Camera.from_hfov(90))
-    assert (float(good["latitude"]), float(good["longitude"])) == pytest.approx((fix.latitude, fix.longitude), abs=1e-8)
+    assert (float(good["latitude"]), float(good["longitude"])) == pytest.approx(
+        (fix.latitude, fix.longitude), abs=1e-8
+    )
     assert float(good["heading"]) == pytest.approx(fix.heading_deg, abs=0.01)
     assert (broken["status"], broken["latitude"]) == ("no_fix", "")
     assert off_map["status"] == "no_fix"
@@ -44,7 +48,13 @@ def test_localize_matches_the_python_api_and_goes_on_past_a_bad_frame(demo, loca
 )
 def test_mistakes_get_one_line_and_cost_nothing(demo, tmp_path, arguments, message):
     (mine := tmp_path / "mine.csv").write_text("precious")
-    paths = {"map": demo / "map", "frame": demo / "town/drive/0003.jpg", "new": tmp_path / "new", "mine": mine, "folder": tmp_path}
+    paths = {
+        "map": demo / "map",
+        "frame": demo / "town/drive/0003.jpg",
+        "new": tmp_path / "new",
+        "mine": mine,
+        "folder": tmp_path,
+    }
     run = panoloc(*(word.format(**paths) for word in arguments.split()))
     assert run.returncode == 1
     assert run.stderr.startswith("error: ")
@@ -58,7 +68,9 @@ def test_bench_runs_both_methods_on_the_same_frames(demo, street, tmp_path):
     poses = read_csv(street / "positions.csv")
 
     def near(row):
-        return any(all(abs(float(row[k]) - float(p[k])) < 4e-5 for k in ("latitude", "longitude")) for p in poses)
+        return any(
+            all(abs(float(row[k]) - float(p[k])) < 4e-5 for k in ("latitude", "longitude")) for p in poses
+        )
 
     frames = list(filter(near, rows))[2:8]
     run = panoloc("bench", tmp_path / "map", write_csv(tmp_path / "frames.csv", frames), "--json")

@@ -8,7 +8,7 @@ import pytest
 from panoloc_core import Fix
 from panoloc_core.evaluate.metrics import compare, summarize
 from panoloc_core.geometry.geodesy import Datum
-from panoloc_core.inputs.frames import Frame, Truth
+from panoloc_core.inputs.frame import Frame, Truth
 from panoloc_core.localize.localizer import Result
 
 from support import panoloc, read_csv, write_csv
@@ -30,14 +30,21 @@ def test_metrics_of_known_errors(localizer):
 
     def result(status, error_m, ranked):
         position = Datum(truth.latitude, truth.longitude).to_geodetic(error_m, 0)
-        fix = Fix(status, *position, 5, 2, 3, 0.5, "p", 0, ranked)
+        fix = Fix(status, *position, 5, 2, 3, 0.5, "p", None, None, 0, ranked)
         return Result(frame, fix, "", {"warp": 1, "verify": 2})
 
-    results = [result("fix", 1.5, (0,)), result("fix", 30, (9, 0)), result("no_fix", 7, (9,)), Result(frame, None, "bad", {})]
+    results = [
+        result("fix", 1.5, (0,)),
+        result("fix", 30, (9, 0)),
+        result("no_fix", 7, (9,)),
+        Result(frame, None, "bad", {}),
+    ]
     metrics = summarize([compare(localizer.map, one, truth) for one in results], results[1:3])
     assert metrics["within_m"] == {"1": 0, "2": 0.25, "5": 0.25, "10": 0.5, "25": 0.5}
     assert (metrics["recall_at"]["1"]["1"], metrics["recall_at"]["5"]["1"]) == (0.25, 0.5)
-    assert (metrics["error_m"]["p50"], metrics["heading_error_deg"]["p50"]) == pytest.approx((7, 10), abs=1e-3)
+    assert (metrics["error_m"]["p50"], metrics["heading_error_deg"]["p50"]) == pytest.approx(
+        (7, 10), abs=1e-3
+    )
     assert (metrics["share_answered"], metrics["wrong_fixes"], metrics["fixes_in_95_circle"]) == (0.5, 1, 0.5)
     assert (metrics["unreadable"], metrics["off_map"]) == (1, {"views": 2, "fixes": 1})
     assert metrics["time_ms"]["total"]["p50"] == 3

@@ -31,7 +31,9 @@ def test_the_exported_backbone_matches_the_published_model(band, precision, leas
         strip = band.columns(5, columns)
         pixels = (strip.pixels / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
         with torch.inference_mode():
-            expected = reference(torch.tensor(pixels.transpose(2, 0, 1)[None]).float()).last_hidden_state[0, 1:]
+            expected = reference(torch.tensor(pixels.transpose(2, 0, 1)[None]).float()).last_hidden_state[
+                0, 1:
+            ]
         tokens = Backbone(path, 2).view_tokens(strip).reshape(-1, 384)
         assert (tokens * unit(expected.numpy())).sum(axis=1).mean() > least_cosine
 
@@ -39,7 +41,9 @@ def test_the_exported_backbone_matches_the_published_model(band, precision, leas
 def test_the_cylinder_has_no_seam(band):
     backbone = Backbone(backbone_onnx(find_weights("dinov2-small"), "int8"), 2)
     turned = Strip(np.roll(band.pixels, 12 * 14, axis=1), band.seen)
-    assert np.allclose(backbone.panorama_tokens(turned), np.roll(backbone.panorama_tokens(band), 12, axis=1), atol=1e-5)
+    assert np.allclose(
+        backbone.panorama_tokens(turned), np.roll(backbone.panorama_tokens(band), 12, axis=1), atol=1e-5
+    )
 
 
 @given(integers(0, 1000), integers(0, 23))

@@ -13,7 +13,6 @@ from panoloc_core.geometry.sphere import Extent
 from panoloc_core.town.render import render
 
 
-
 def shoot(town, rays, heading=30, pitch=0, roll=0):
     origin = (town.grid_x_m[1], town.grid_y_m[1] + 20, 2)
     return render(town, origin, rays @ enu_from_camera(heading, pitch, roll).T).rgb
@@ -46,7 +45,11 @@ def test_pinhole_frames(town, camera, size):
 
 @pytest.mark.parametrize(
     ("model", "distortion"),
-    [("plumb_bob", (-0.2, 0.05, 0.002, 0.001, 0)), ("rational_polynomial", (0.3, 0, 0, 0, 0, 0.5, 0, 0)), ("equidistant", (0.03, -0.01, 0, 0))],
+    [
+        ("plumb_bob", (-0.2, 0.05, 0.002, 0.001, 0)),
+        ("rational_polynomial", (0.3, 0, 0, 0, 0, 0.5, 0, 0)),
+        ("equidistant", (0.03, -0.01, 0, 0)),
+    ],
 )
 def test_distorted_frames(town, model, distortion):
     matrix = np.array([[350.0, 0, 315], [0, 350, 245], [0, 0, 1]])

@@ -18,7 +18,9 @@ LENS = Camera(440, 437, 305, 243, (640, 480))
 def test_attitude_follows_the_gpano_formula(heading, pitch, roll):
     enu_from_gpano = Rotation.from_euler("ZXY", [-heading, pitch, roll], degrees=True).as_matrix()
     gpano_from_optical = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]])
-    assert enu_from_camera(heading, pitch, roll) == pytest.approx(enu_from_gpano @ gpano_from_optical, abs=1e-9)
+    assert enu_from_camera(heading, pitch, roll) == pytest.approx(
+        enu_from_gpano @ gpano_from_optical, abs=1e-9
+    )
     assert wrap_deg(heading_deg(yaw_rad(heading)) - heading) == pytest.approx(0, abs=1e-9)
 
 
@@ -28,7 +30,9 @@ def test_yaw_counts_from_east():
 
 @given(floats(-179, 179), floats(-89, 89))
 def test_rays_and_angles_are_inverses(azimuth, elevation):
-    assert angles_deg(rays(np.array(azimuth), np.array(elevation))) == pytest.approx((azimuth, elevation), abs=1e-6)
+    assert angles_deg(rays(np.array(azimuth), np.array(elevation))) == pytest.approx(
+        (azimuth, elevation), abs=1e-6
+    )
 
 
 @given(floats(-180, 180), floats(10, 90), floats(30, 360))

@@ -14,7 +14,9 @@ from panoloc_core.geometry.rotations import wrap_deg
 @example(-0.0001, 32.5, 10, 100)  # over the equator
 @example(51.5, -0.0002, 80, 100)  # from UTM zone 30 to 31
 def test_distance_bearing_enu_and_midpoint_agree_with_the_geodesic(latitude, longitude, bearing, length_m):
-    end, middle = (Geod(ellps="WGS84").fwd(longitude, latitude, bearing, m)[1::-1] for m in (length_m, length_m / 2))
+    end, middle = (
+        Geod(ellps="WGS84").fwd(longitude, latitude, bearing, m)[1::-1] for m in (length_m, length_m / 2)
+    )
     a, b, datum = to_ecef(latitude, longitude), to_ecef(*end), Datum(latitude, longitude)
     enu = length_m * np.array([np.sin(np.radians(bearing)), np.cos(np.radians(bearing))])
     assert distance_m(a, b) == pytest.approx(length_m, abs=1e-3)

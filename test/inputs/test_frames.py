@@ -37,7 +37,11 @@ def photo(path, orientation=1, **tags):
     [
         (calibration(), "plumb_bob", (-0.3, 0.1, 0, 0, 0)),
         (calibration(distortion_model="fisheye"), "equidistant", (-0.3, 0.1, 0, 0)),
-        (f"width: 640\nheight: 480\nK: {MATRIX}\nd: [1e-3]\ndistortion_model: equidistant\n---\n", "equidistant", (0.001, 0, 0, 0)),
+        (
+            f"width: 640\nheight: 480\nK: {MATRIX}\nd: [1e-3]\ndistortion_model: equidistant\n---\n",
+            "equidistant",
+            (0.001, 0, 0, 0),
+        ),
     ],
 )
 def test_calibration_files(tmp_path, text, model, distortion):
@@ -61,7 +65,12 @@ def test_bad_calibration_files(tmp_path, text, message):
 
 
 def test_exif_focal_lengths(tmp_path):
-    sensor = {"FocalLength": 9.0, "FocalPlaneXResolution": 2000.0, "FocalPlaneResolutionUnit": 3, "ExifImageWidth": 3600}
+    sensor = {
+        "FocalLength": 9.0,
+        "FocalPlaneXResolution": 2000.0,
+        "FocalPlaneResolutionUnit": 3,
+        "ExifImageWidth": 3600,
+    }
     for path in (photo(tmp_path / "a.jpg", FocalLengthIn35mmFilm=18), photo(tmp_path / "b.jpg", **sensor)):
         assert camera_from_exif(path).resized(360, 240).fx == pytest.approx(180)
     upright = photo(tmp_path / "c.jpg", orientation=6, FocalLengthIn35mmFilm=18)

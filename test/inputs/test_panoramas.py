@@ -27,17 +27,26 @@ def test_exif_positions_in_every_hemisphere(tmp_path_factory, latitude, longitud
     folder = tmp_path_factory.getbasetemp() / "hemispheres"
     save(folder / "a.JPG", exif=gps_exif(latitude, longitude, 12.5, GPSAltitude=4.0, GPSAltitudeRef=b"\1"))
     (found,) = read(folder)
-    assert (*found.position, found.heading_deg, found.altitude_m) == pytest.approx((latitude, longitude, 12.5, -4), abs=1e-7)
+    assert (*found.position, found.heading_deg, found.altitude_m) == pytest.approx(
+        (latitude, longitude, 12.5, -4), abs=1e-7
+    )
 
 
 def test_a_magnetic_heading_is_turned_to_true_north(tmp_path):
-    save(tmp_path / "a.jpg", exif=gps_exif(47.62, -122.35, 350.0, GPSImgDirectionRef="M", GPSDateStamp="2025:06:01"))
+    save(
+        tmp_path / "a.jpg",
+        exif=gps_exif(47.62, -122.35, 350.0, GPSImgDirectionRef="M", GPSDateStamp="2025:06:01"),
+    )
     assert read(tmp_path)[0].heading_deg == pytest.approx(5, abs=0.3)  # Seattle's declination is 15° east
 
 
 @pytest.mark.parametrize("as_elements", [False, True])
 def test_gpano_pose_and_crop_of_a_resized_file(tmp_path, as_elements):
-    tags = crop_tags(3600, 900, 500, 1800, 700) | {"PoseHeadingDegrees": 45, "PosePitchDegrees": 3, "PoseRollDegrees": -2}
+    tags = crop_tags(3600, 900, 500, 1800, 700) | {
+        "PoseHeadingDegrees": 45,
+        "PosePitchDegrees": 3,
+        "PoseRollDegrees": -2,
+    }
     save(tmp_path / "a.jpg", (180, 70), exif=gps_exif(1, 2, 99.0), xmp=gpano(as_elements, **tags))
     (found,) = read(tmp_path)
     assert (found.heading_deg, found.pitch_deg, found.roll_deg) == (45, 3, -2)
@@ -49,7 +58,9 @@ def test_a_gpano_heading_of_zero_yields_to_exif(tmp_path):
     assert read(tmp_path)[0].heading_deg == 99
 
 
-@pytest.mark.parametrize("name", ["@0500000.00@0000000.00@31@N@@@id@@30@@@@@@.jpg", "@@@@@0.0@3.0@id@@30@@@@@@.png"])
+@pytest.mark.parametrize(
+    "name", ["@0500000.00@0000000.00@31@N@@@id@@30@@@@@@.jpg", "@@@@@0.0@3.0@id@@30@@@@@@.png"]
+)
 def test_benchmark_names(tmp_path, name):
     save(tmp_path / name)
     (found,) = read(tmp_path)
@@ -59,14 +70,18 @@ def test_benchmark_names(tmp_path, name):
 def test_the_table_wins_and_exif_fills_its_gaps(tmp_path):
     for name in ("day 1/a.jpg", "day 1/b.jpg", "c.jpg"):
         save(tmp_path / name, exif=gps_exif(1, 2, 99.0))
-    (tmp_path / "Positions.CSV").write_text("image,lat,lon,heading\nC:\\x\\DAY 1\\A.JPG,5,6,\nb,,,-10\ngone.jpg,1,1,1")
+    (tmp_path / "Positions.CSV").write_text(
+        "image,lat,lon,heading\nC:\\x\\DAY 1\\A.JPG,5,6,\nb,,,-10\ngone.jpg,1,1,1"
+    )
     skipped = Skipped()
     found = {p.name: (*p.position, p.heading_deg) for p in read_panoramas(tmp_path, None, skipped)}
     assert found == {"day 1/a.jpg": (5, 6, 99), "day 1/b.jpg": (1, 2, 350), "c.jpg": (1, 2, 99)}
     assert list(skipped) == ["gone.jpg"]
 
 
-@pytest.mark.parametrize(("rows", "message"), [("a.jpg,1,2", "could be"), ("x/a.jpg,1,2\nx/a.jpg,1,3", "twice")])
+@pytest.mark.parametrize(
+    ("rows", "message"), [("a.jpg,1,2", "could be"), ("x/a.jpg,1,2\nx/a.jpg,1,3", "twice")]
+)
 def test_an_ambiguous_table_is_refused(tmp_path, rows, message):
     save(tmp_path / "x/a.jpg")
     save(tmp_path / "y/a.jpg")

@@ -48,9 +48,16 @@ def test_errors_name_the_file_and_the_cause(tmp_path, content, message):
         read(tmp_path / "t.csv", content)
 
 
-@given(from_regex(r'[a-z][a-zé ,;"]{0,9}\.jpg', fullmatch=True), floats(-90, 90), floats(-180, 180), sampled_from(",;\t"))
+@given(
+    from_regex(r'[a-z][a-zé ,;"]{0,9}\.jpg', fullmatch=True),
+    floats(-90, 90),
+    floats(-180, 180),
+    sampled_from(",;\t"),
+)
 def test_what_a_csv_writer_writes_is_read_back(tmp_path_factory, name, latitude, longitude, delimiter):
     path = tmp_path_factory.getbasetemp() / "round-trip.csv"
     with path.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file, delimiter=delimiter).writerows([["image", "lat", "lon"], [name, latitude, longitude]])
+        csv.writer(file, delimiter=delimiter).writerows(
+            [["image", "lat", "lon"], [name, latitude, longitude]]
+        )
     assert read(path, path.read_bytes()) == [(name, (latitude, longitude), None)]

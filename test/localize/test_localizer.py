@@ -27,7 +27,12 @@ def test_heading_all_round_a_panorama_and_over_its_seam(town, localizer, azimuth
 
 @pytest.mark.parametrize(
     "camera",
-    [Camera.from_hfov(55), Camera.from_hfov(130), Camera.from_hfov(90, 15, -12), Camera(320, 320, 150, 180, (640, 360))],
+    [
+        Camera.from_hfov(55),
+        Camera.from_hfov(130),
+        Camera.from_hfov(90, 15, -12),
+        Camera(320, 320, 150, 180, (640, 360)),
+    ],
 )
 def test_any_lens_and_tilt_gives_the_pose_of_the_optical_axis(town, localizer, camera):
     at = panorama_stations(town)[30]
@@ -38,7 +43,10 @@ def test_any_lens_and_tilt_gives_the_pose_of_the_optical_axis(town, localizer, c
 
 def test_grey_frames_work(town, localizer):
     stations = drive_stations(town)[3::10]
-    fixes = [localizer.localize(cv2.cvtColor(render_frame(town, at).rgb, cv2.COLOR_RGB2GRAY), CAMERA) for at in stations]
+    fixes = [
+        localizer.localize(cv2.cvtColor(render_frame(town, at).rgb, cv2.COLOR_RGB2GRAY), CAMERA)
+        for at in stations
+    ]
     assert max(errors(fix, at)[0] for fix, at in zip(fixes, stations, strict=True)) < 10
     assert sum(fix.status == "fix" for fix in fixes) >= 6
 

@@ -34,7 +34,9 @@ def test_one_changed_bit_or_a_missing_file_is_noticed(copy, name):
         Map.open(copy)
 
 
-@pytest.mark.parametrize("changes", [{"data": "../elsewhere"}, {"sha256": {}}, {"version": "one"}, {"version": 0}])
+@pytest.mark.parametrize(
+    "changes", [{"data": "../elsewhere"}, {"sha256": {}}, {"version": "one"}, {"version": 0}]
+)
 def test_a_damaged_manifest_is_refused_and_can_be_built_over(copy, changes):
     edit_manifest(copy, **changes)
     with pytest.raises(PanolocError, match="damaged"):

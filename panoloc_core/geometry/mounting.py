@@ -1,0 +1,32 @@
+"""Where a camera sits on the vehicle. The vehicle's frame is x forward, y left, z up, and taken as level."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from panoloc_core.arrays import Array
+from panoloc_core.geometry.rotations import yaw_rad
+
+
+@dataclass(frozen=True)
+class Placement:
+    """The part of a mounting that does not change the picture; pitch and roll belong to the Camera."""
+
+    forward_m: float = 0.0
+    left_m: float = 0.0
+    up_m: float = 0.0
+    yaw_deg: float = 0.0  # of the optical axis: 90 looks left
+
+    def offset_enu_m(self, vehicle_heading_deg: float) -> tuple[float, float]:
+        """The camera's position east and north of the vehicle's origin."""
+        offset = complex(self.forward_m, self.left_m) * np.exp(1j * yaw_rad(vehicle_heading_deg))
+        return float(offset.real), float(offset.imag)
+
+
+def split_mounting(base_from_optical: Array) -> tuple[Placement, float, float]:
+    """A 4x4 transform as a placement, pitch and roll. Rounded, or noise would defeat the warp's cache."""
+    right, down, ahead, position = base_from_optical[:3].T
+    angles = np.arctan2([ahead[1], ahead[2], -right[2]], [ahead[0], np.hypot(*ahead[:2]), -down[2]])
+    yaw_deg, pitch_deg, roll_deg = np.degrees(angles).round(2).tolist()
+    forward_m, left_m, up_m = position.round(3).tolist()
+    return Placement(forward_m, left_m, up_m, yaw_deg), pitch_deg, roll_deg

@@ -1,0 +1,136 @@
+"""A bag's frames, each with the calibration and mounting that it was recorded with."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from panoloc_core.arrays import Array
+from panoloc_core.errors import PanolocError, about
+from panoloc_core.geometry.camera import Camera
+from panoloc_core.inputs.bags import Bag
+from panoloc_core.inputs.frame import Frame, Frames, seconds
+from panoloc_core.inputs.messages import (
+    camera_from_info,
+    decode_image,
+    matrix_from_transform,
+    mount,
+    stamp_ns,
+)
+from panoloc_core.inputs.topics import CameraTopics
+
+log = logging.getLogger(__name__)
+
+_TF_MESSAGES_SEARCHED = 2000
+
+
+class Transforms:
+    """The latest pose of each TF frame in its parent."""
+
+    def __init__(self) -> None:
+        self._parents: dict[str, tuple[str, Any]] = {}
+
+    def add(self, message: Any) -> None:
+        for link in message.transforms:
+            self._parents[link.child_frame_id.lstrip("/")] = link.header.frame_id.lstrip("/"), link.transform
+
+    def lookup(self, target: str, source: str) -> Array | None:
+        (target_root, root_from_target), (source_root, root_from_source) = map(
+            self._to_root, (target, source)
+        )
+        return np.linalg.inv(root_from_target) @ root_from_source if target_root == source_root else None
+
+    def _to_root(self, frame: str) -> tuple[str, Array]:
+        frame, matrix = frame.lstrip("/"), np.eye(4)
+        for _ in self._parents:  # bounded, in case of a loop
+            if frame not in self._parents:
+                break
+            frame, transform = self._parents[frame]
+            matrix = matrix_from_transform(transform) @ matrix
+        return frame, matrix
+
+
+class BagFrames:
+    """`lens` replaces the bag's calibration. `tilt_deg` serves cameras that the bag has no transform for."""
+
+    def __init__(
+        self,
+        bag: Bag,
+        cameras: list[str],
+        base_frame: str,
+        lens: Camera | None = None,
+        tilt_deg: tuple[float, float] = (0, 0),
+    ) -> None:
+        self._bag, self._base_frame, self._lens, self._tilt_deg = bag, base_frame, lens, tilt_deg
+        self.cameras = {camera.image: camera for camera in bag.cameras(cameras)}
+        self.unmounted: list[str] = []
+        self._transforms, self._moving = Transforms(), False
+        for message in bag.messages("/tf_static"):
+            self._transforms.add(message)
+        # Look ahead, so that frames recorded before their first calibration or transform are not lost.
+        self._infos = {camera.info: next(bag.messages(camera.info), None) for camera in self.cameras.values()}
+        for camera in self.cameras.values():
+            with about(bag.path):
+                self._calibrated(camera)
+            self._find_mounting(camera)
+
+    def frames(self) -> Frames:
+        return Frames(self._read(), self._bag.count(self.cameras))
+
+    def _find_mounting(self, camera: CameraTopics) -> None:
+        for image in islice(self._bag.messages(camera.image), 1):
+            moves = islice(self._bag.messages("/tf"), _TF_MESSAGES_SEARCHED)
+            while self._transforms.lookup(self._base_frame, image.header.frame_id) is None:
+                if (move := next(moves, None)) is None:
+                    self.unmounted.append(camera.image)
+                    log.warning(
+                        "%s has no transform from %s to %r, so fixes from %s are the camera's own",
+                        *(self._bag.path, self._base_frame, image.header.frame_id, camera.image),
+                    )
+                    return
+                self._transforms.add(move)
+                self._moving = True
+
+    def _calibrated(self, camera: CameraTopics) -> Camera:
+        if self._lens:
+            return self._lens
+        if (info := self._infos[camera.info]) is None:
+            raise PanolocError(
+                f"no {camera.info}, so the field of view is unknown: give --hfov or --camera-info"
+            )
+        with about(camera.info):
+            return camera_from_info(info, camera.rectified)
+
+    def _read(self) -> Iterator[Frame]:
+        for topic, time_ns, data in self._bag.records([*self.cameras, *self._infos, *["/tf"] * self._moving]):
+            if topic in self.cameras:
+                yield self.frame(topic, time_ns, data)
+                continue
+            with suppress(PanolocError):
+                if topic == "/tf":
+                    self._transforms.add(self._bag.parse(topic, data))
+                else:
+                    self._infos[topic] = self._bag.parse(topic, data)
+
+    def frame(self, topic: str, time_ns: int, data: bytes) -> Frame:
+        """The frame of one image record."""
+        try:
+            image = self._bag.parse(topic, data)
+            time_ns = stamp_ns(image.header) or time_ns
+            camera = self._calibrated(self.cameras[topic])
+            if (mounting := self._transforms.lookup(self._base_frame, image.header.frame_id)) is None:
+                camera = replace(camera, pitch_deg=self._tilt_deg[0], roll_deg=self._tilt_deg[1])
+            else:
+                camera = mount(camera, mounting)
+        except PanolocError as error:
+            return Frame(seconds(time_ns), partial(_fail, error), None, time_ns, topic)
+        return Frame(seconds(time_ns), partial(decode_image, image), camera, time_ns, topic)
+
+
+def _fail(error: PanolocError) -> Array:
+    raise error

@@ -1,0 +1,76 @@
+"""Recordings of ROS 2 (MCAP or sqlite3) and ROS 1, read without ROS."""
+
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from rosbags.highlevel import AnyReader
+from rosbags.typesys import Stores, get_typestore
+
+from panoloc_core.errors import PanolocError, UnreadableImageError, explain
+from panoloc_core.inputs.topics import CameraTopics, choose_cameras, image_topics
+
+
+class Bag:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with self._reading():
+            # Bags recorded on Humble carry no type definitions.
+            self._reader = AnyReader([path], default_typestore=get_typestore(Stores.ROS2_HUMBLE))
+            self._reader.open()
+        self._connections = [connection for connection in self._reader.connections if connection.msgcount]
+        self.types = {_absolute(connection.topic): connection.msgtype for connection in self._connections}
+
+    def close(self) -> None:
+        self._reader.close()
+
+    def cameras(self, wanted: list[str]) -> list[CameraTopics]:
+        cameras, images = choose_cameras(self.types, list(map(_absolute, wanted))), image_topics(self.types)
+        missing = [camera.image for camera in cameras if camera.image not in images]
+        if missing or not cameras:
+            raise PanolocError(
+                f"{self.path}: no images on {', '.join(missing) or 'a camera topic'}; "
+                f"its image topics are: {', '.join(images) or 'none'}"
+            )
+        return cameras
+
+    def count(self, topics: Collection[str]) -> int:
+        return sum(c.msgcount for c in self._connections if _absolute(c.topic) in topics)
+
+    def records(self, topics: Collection[str]) -> Iterator[tuple[str, int, bytes]]:
+        """Topic, time of recording in nanoseconds and serialized message, in order of time."""
+        if connections := [c for c in self._connections if _absolute(c.topic) in topics]:
+            with self._reading(), closing(self._reader.messages(connections)) as records:
+                for connection, time_ns, data in records:
+                    yield _absolute(connection.topic), time_ns, data
+
+    def messages(self, topic: str) -> Iterator[Any]:
+        """A topic's messages, without any that are corrupt."""
+        for _, _, data in self.records([topic]):
+            try:
+                yield self.parse(topic, data)
+            except UnreadableImageError:
+                continue
+
+    def parse(self, topic: str, data: bytes) -> Any:
+        try:
+            return self._reader.deserialize(data, self.types[topic])
+        except Exception as error:  # generated code fails in many ways on corrupt bytes
+            raise UnreadableImageError(f"a message on {topic} is corrupt") from error
+
+    def as_ros2(self, topic: str, data: bytes) -> bytes:
+        return bytes(
+            data if self._reader.is2 else self._reader.typestore.ros1_to_cdr(data, self.types[topic])
+        )
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # each storage and compression library has its own errors
+            raise PanolocError(f"{self.path}: cannot read the bag: {explain(error)}") from error
+
+
+def _absolute(topic: str) -> str:
+    return "/" + topic.lstrip("/")

@@ -1,0 +1,38 @@
+"""What every reader of frames gives."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from panoloc_core.arrays import Array
+from panoloc_core.geometry.camera import Camera
+
+
+@dataclass(frozen=True)
+class Truth:
+    latitude: float
+    longitude: float
+    heading_deg: float | None = None
+
+
+@dataclass(frozen=True)
+class Frame:
+    name: str
+    load: Callable[[], Array]  # RGB bytes, or a PanolocError
+    camera: Camera | None  # None only where `load` fails
+    stamp_ns: int | None = None  # of a bag's frames
+    topic: str = ""
+
+
+class Frames:
+    """Frames that are decoded one at a time. `total` is None where it cannot be known beforehand."""
+
+    def __init__(self, frames: Iterable[Frame], total: int | None) -> None:
+        self._frames, self.total = frames, total
+
+    def __iter__(self) -> Iterator[Frame]:
+        return iter(self._frames)
+
+
+def seconds(time_ns: int) -> str:
+    """A stamp as text, exactly."""
+    return f"{time_ns // 10**9}.{time_ns % 10**9:09}"

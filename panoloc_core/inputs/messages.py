@@ -1,0 +1,97 @@
+"""ROS messages to pixels and cameras. Live and recorded messages have the same fields, and both come here."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+from typing import Any
+
+import cv2
+import numpy as np
+from rosbags.image import ImageError, compressed_image_to_cvimage, image_to_cvimage
+from rosbags.image.image import convert_color, to_cvtype
+
+from panoloc_core.arrays import Array, unit
+from panoloc_core.errors import PanolocError, UnreadableImageError, explain
+from panoloc_core.geometry.camera import Camera
+from panoloc_core.geometry.mounting import split_mounting
+from panoloc_core.inputs.calibration import camera_from_ros
+from panoloc_core.inputs.images import as_rgb
+
+_UNNAMED_ENCODINGS = {"8UC1": "mono8", "8UC3": "bgr8", "8UC4": "bgra8"}
+
+
+def stamp_ns(header: Any) -> int:
+    return int(header.stamp.sec) * 10**9 + int(header.stamp.nanosec)
+
+
+def decode_image(message: Any) -> Array:
+    """An `Image` or a `CompressedImage` as RGB bytes."""
+    try:
+        pixels, encoding = _compressed(message) if hasattr(message, "format") else _raw(message)
+        return as_rgb(convert_color(pixels, encoding, "rgb16" if pixels.dtype == np.uint16 else "rgb8"))
+    except (ImageError, cv2.error, AssertionError, TypeError, ValueError) as error:
+        raise UnreadableImageError(
+            f"cannot decode the image: {explain(error) or 'its data is corrupt'}"
+        ) from error
+
+
+def _compressed(message: Any) -> tuple[Array, str]:
+    """The format reads like "bayer_rggb8; jpeg compressed", or "rgb8; png compressed bgr8"."""
+    pixels, words = compressed_image_to_cvimage(message), message.format.replace(";", " ").split() or [""]
+    if pixels.ndim == 3:
+        return pixels, "rgb8" if words[-1] == "rgb8" else "bgr8"
+    return pixels, words[0].replace("16", "8") if words[0].startswith("bayer") else "mono8"
+
+
+def _raw(message: Any) -> tuple[Array, str]:
+    encoding = _UNNAMED_ENCODINGS.get(message.encoding, message.encoding)
+    if encoding[:1].isdigit():
+        raise ValueError(f"{encoding} is an encoding for depth, not for pictures")
+    bits, _, _, channels = to_cvtype(encoding)
+    rows = message.height * 3 // 2 if encoding in ("nv12", "nv21") else message.height
+    row_bytes = message.width * channels * bits // 8
+    step, data = max(message.step, row_bytes), np.frombuffer(message.data, np.uint8)
+    if len(data) < rows * step or not rows * row_bytes:
+        raise ValueError(f"{len(data)} bytes do not make {message.width}x{message.height} {encoding}")
+    packed: Any = SimpleNamespace(  # rosbags-image knows neither padded rows nor chroma planes
+        height=rows,
+        width=message.width,
+        encoding=encoding,
+        is_bigendian=bool(message.is_bigendian),
+        data=np.ascontiguousarray(data[: rows * step].reshape(rows, step)[:, :row_bytes]),
+    )
+    return image_to_cvimage(packed), encoding
+
+
+def camera_from_info(info: Any, rectified: bool) -> Camera:
+    """From a `CameraInfo` of ROS 2 or ROS 1. Binning needs no care: a Camera fits every resolution."""
+    k, d, p = (getattr(info, name if hasattr(info, name) else name.upper()) for name in "kdp")
+    size = int(info.width), int(info.height)
+    if rectified and p[0]:
+        camera = Camera(float(p[0]), float(p[5]), float(p[2]), float(p[6]), size)
+    else:
+        camera = camera_from_ros(size, k, info.distortion_model, () if rectified else d)
+    if (roi := info.roi).width and roi.height:
+        return replace(
+            camera, cx=camera.cx - roi.x_offset, cy=camera.cy - roi.y_offset, size=(roi.width, roi.height)
+        )
+    return camera
+
+
+def matrix_from_transform(transform: Any) -> Array:
+    """A `geometry_msgs/Transform` as a 4x4 matrix."""
+    q, t = transform.rotation, transform.translation
+    x, y, z, w = unit(np.array([q.x, q.y, q.z, q.w], float))
+    cross, matrix = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]]), np.eye(4)
+    matrix[:3, :3] += 2 * w * cross + 2 * cross @ cross
+    matrix[:3, 3] = t.x, t.y, t.z
+    return matrix
+
+
+def mount(camera: Camera, base_from_optical: Array) -> Camera:
+    placement, pitch_deg, roll_deg = split_mounting(base_from_optical)
+    if abs(pitch_deg) > 60:
+        raise PanolocError(
+            f"its transform pitches the camera by {pitch_deg:.0f}°; the image's frame_id must be an "
+            "optical frame (x right, y down, z forward)"
+        )
+    return replace(camera, pitch_deg=pitch_deg, roll_deg=roll_deg, placement=placement)

@@ -1,0 +1,109 @@
+"""What the retrieval node hands to the verification node: a frame's candidates and its features."""
+
+import time
+from collections.abc import Callable
+from dataclasses import astuple, dataclass
+from types import SimpleNamespace
+
+import numpy as np
+from builtin_interfaces.msg import Time
+from message_filters import SimpleFilter, Subscriber, TimeSynchronizer
+from rclpy.node import Node
+from sensor_msgs.msg import PointCloud2
+from std_msgs.msg import Header
+
+from panoloc_core.arrays import Array
+from panoloc_core.errors import PanolocError
+from panoloc_core.geometry import grid
+from panoloc_core.geometry.mounting import Placement
+from panoloc_core.localize.retrieve import Candidates, Retrieval
+from panoloc_core.maps.map import Map
+from panoloc_ros.clouds import from_cloud, to_cloud
+from panoloc_ros.poses import panorama_points
+
+QUEUE = 4
+STAGES = ("wait", "decode", "warp", "backbone", "search")
+PREVIEW_HEIGHT = 180
+
+Columns = dict[str, Array]
+
+
+@dataclass(frozen=True)
+class Handoff:
+    header: Header  # the image's
+    camera: str  # its topic
+    retrieval: Retrieval
+    ms: dict[str, float]
+    preview: Array | None  # the frame, small, while someone watches the debug image
+
+
+def to_messages(handoff: Handoff, map_: Map, map_frame: str) -> tuple[PointCloud2, PointCloud2]:
+    retrieval, found = handoff.retrieval, handoff.retrieval.candidates
+    ticket = np.array([divmod(time.monotonic_ns(), 10**9)], np.uint32)
+    candidates = to_cloud(
+        Header(stamp=handoff.header.stamp, frame_id=map_frame),
+        **panorama_points(map_, found.panoramas),
+        window=found.windows.astype(np.int32),
+        similarity=found.similarities,
+        ticket=ticket.repeat(len(found.panoramas), axis=0),
+    )
+    features = to_cloud(
+        handoff.header,
+        tokens=retrieval.tokens[None],
+        centre_deg=np.array([retrieval.centre_deg]),
+        placement=np.array([astuple(retrieval.placement or Placement())], float),
+        ms=np.array([[handoff.ms[stage] for stage in STAGES]]),
+        ticket=ticket,
+        map=np.array([map_.fingerprint], np.uint32),
+        camera=np.frombuffer(handoff.camera.encode(), np.uint8)[None],
+        **({} if handoff.preview is None else {"preview": handoff.preview[None]}),
+    )
+    return candidates, features
+
+
+class HandoffListener:
+    """Joins the two messages of each frame.
+
+    The join is by their ticket, a time on the retrieval node's steady clock. Stamps would not do:
+    synchronized cameras share them, and after a jump backwards the synchronizer drops the newest.
+    """
+
+    def __init__(
+        self, node: Node, map_: Map, on_frame: Callable[[Handoff], None], on_problem: Callable[[str], None]
+    ) -> None:
+        self._map, self._on_frame, self._on_problem = map_, on_frame, on_problem
+        self._inputs = {topic: SimpleFilter() for topic in ("candidates", "features")}
+        for topic in self._inputs:
+            Subscriber(node, PointCloud2, topic, qos_profile=QUEUE).registerCallback(self._on_cloud, topic)
+        self._join = TimeSynchronizer(list(self._inputs.values()), 4 * QUEUE)
+        self._join.registerCallback(self._on_pair)
+
+    def _on_cloud(self, cloud: PointCloud2, topic: str) -> None:
+        try:
+            columns = from_cloud(cloud)
+            sec, nanosec = columns["ticket"][0].tolist()
+        except (KeyError, IndexError, ValueError):
+            self._on_problem(f"a message on {topic} is not from the retrieval node")
+            return
+        ticket = Header(stamp=Time(sec=sec, nanosec=nanosec))
+        self._inputs[topic].signalMessage(SimpleNamespace(header=ticket, columns=columns, image=cloud.header))
+
+    def _on_pair(self, candidates: SimpleNamespace, features: SimpleNamespace) -> None:
+        try:
+            self._on_frame(self._handoff(features.image, candidates.columns, features.columns))
+        except PanolocError as error:
+            self._on_problem(str(error))
+
+    def _handoff(self, header: Header, candidates: Columns, features: Columns) -> Handoff:
+        frame = {name: values[0] for name, values in features.items()}
+        if frame["map"][0] != self._map.fingerprint:
+            raise PanolocError("the two nodes have opened different maps; restart both")
+        retrieval = Retrieval(
+            frame["tokens"].reshape(grid.ROWS, -1, self._map.places.token_width),
+            float(frame["centre_deg"][0]),
+            Candidates(*(candidates[name][:, 0] for name in ("panorama", "window", "similarity"))),
+            Placement(*frame["placement"].tolist()),
+        )
+        preview = frame["preview"].reshape(PREVIEW_HEIGHT, -1, 3) if "preview" in frame else None
+        ms = dict(zip(STAGES, frame["ms"].tolist(), strict=True))
+        return Handoff(header, frame["camera"].tobytes().decode(), retrieval, ms, preview)

@@ -1,0 +1,58 @@
+"""What the nodes share: the core's configuration as parameters, the map, and timers on the wall clock."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor
+from rclpy.clock import Clock, ClockType
+from rclpy.node import Node
+
+from panoloc_core.config import Config
+from panoloc_core.maps.map import Map
+
+_OF_ROS = ("use_sim_time", "start_type_description_service", "qos_overrides.")
+
+
+class NodeConfig(Config):
+    map: str = Field(min_length=1, description="The map's folder, from 'panoloc map build'")
+
+
+class PanolocNode(Node):
+    finished = False
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name, namespace="panoloc", automatically_declare_parameters_from_overrides=True)
+        self._wall_clock = Clock(clock_type=ClockType.STEADY_TIME)
+
+    def configure(self, settings: type[NodeConfig]) -> Any:
+        """Check the parameters, a misspelt name too, and declare them with descriptions and ranges."""
+        given = {
+            name: p.value
+            for name, p in self.get_parameters_by_prefix("").items()
+            if not name.startswith(_OF_ROS)
+        }
+        config = settings(**given)
+        for name, schema in settings.model_json_schema()["properties"].items():
+            if name in given:
+                self.undeclare_parameter(name)
+            self.declare_parameter(name, getattr(config, name), _descriptor(schema), ignore_override=True)
+        self.map = Map.open(Path(config.map).expanduser())
+        return config
+
+    def every(self, period_s: float, callback: Callable[[], object]) -> None:
+        """On the wall clock, which goes on while simulated time stands still or runs backwards."""
+        self.create_timer(period_s, callback, clock=self._wall_clock)
+
+
+def _descriptor(schema: dict[str, Any]) -> ParameterDescriptor:
+    descriptor = ParameterDescriptor(description=schema["description"], read_only=True)
+    if schema["type"] == "integer":
+        descriptor.integer_range = [
+            IntegerRange(from_value=schema["minimum"], to_value=schema["maximum"], step=1)
+        ]
+    elif schema["type"] == "number":
+        limits = FloatingPointRange(from_value=float(schema["minimum"]), to_value=float(schema["maximum"]))
+        descriptor.floating_point_range = [limits]
+    return descriptor

@@ -1,0 +1,152 @@
+"""Plays a bag through the live nodes on simulated time, and evaluates what comes back."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from pathlib import Path
+
+from builtin_interfaces.msg import Time
+from diagnostic_msgs.msg import DiagnosticArray
+from pydantic import Field
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from rosgraph_msgs.msg import Clock
+from rosidl_runtime_py.utilities import get_message
+
+from panoloc_core.errors import PanolocError
+from panoloc_core.evaluate.run import REPORT, Evaluation
+from panoloc_core.evaluate.summary import summary_lines
+from panoloc_core.inputs.bag_frames import BagFrames
+from panoloc_core.inputs.bag_truth import BagTruth, truth_topics
+from panoloc_core.inputs.bags import Bag
+from panoloc_core.inputs.frame import Frame, Truth
+from panoloc_core.inputs.messages import stamp_ns
+from panoloc_core.localize.localizer import Result
+from panoloc_ros.node import NodeConfig, PanolocNode
+from panoloc_ros.status import read_result
+
+_START_TIMEOUT_S = 120.0
+_ANSWER_TIMEOUT_S = 30.0
+_SETTLE_S = 1.0
+_PENDING_FRAMES = 100
+
+
+class PlayerConfig(NodeConfig):
+    bag: str = Field(min_length=1, description="The bag to play")
+    out: str = Field(default="panoloc-replay", description="Folder for the fixes, the tracks and the report")
+    rate: float = Field(default=0.0, ge=0.0, le=100.0, description="Speed; 0 waits for each frame's answer")
+    truth_topic: str = Field(default="", description="The NavSatFix topic, if the bag has several")
+
+
+class PlayerNode(PanolocNode):
+    """Only cameras and transforms are played. The truth is never published."""
+
+    def __init__(self) -> None:
+        super().__init__("player")
+        self._config: PlayerConfig = self.configure(PlayerConfig)
+        config = self._config
+        self._bag, self._out = Bag(Path(config.bag).expanduser()), Path(config.out).expanduser()
+        self._frames = BagFrames(self._bag, config.camera_topics, config.base_frame)
+        if self._frames.unmounted:
+            raise PanolocError(
+                f"{config.bag}: no transform from {config.base_frame} to the camera of "
+                f"{self._frames.unmounted[0]}; set base_frame, or use 'panoloc eval', which needs none"
+            )
+        self._truth = (
+            BagTruth(self._bag, config.truth_topic) if config.truth_topic or truth_topics(self._bag) else None
+        )
+        self._evaluation = Evaluation(self.map, config, self._out)
+        self._inputs = [
+            topic for camera in self._frames.cameras.values() for topic in (camera.info, camera.image)
+        ]
+        latched = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+        self._outlets = {
+            topic: self.create_publisher(
+                get_message(self._bag.types[topic].replace("tf/msg/tf", "tf2_msgs/msg/TF")),
+                topic,
+                latched if topic == "/tf_static" else 10,
+            )
+            for topic in (*self._inputs, "/tf", "/tf_static")
+            if topic in self._bag.types
+        }
+        self._time = self.create_publisher(Clock, "/clock", 10)
+        self._answers = self.create_subscription(DiagnosticArray, "result", self._on_result, 100)
+        self._pending: deque[Frame] = deque(maxlen=_PENDING_FRAMES)
+        self._script = self._play()
+        self.every(0.005, lambda: next(self._script, None))
+
+    def _play(self) -> Iterator[None]:
+        """Yields whenever it waits, so that the node's callbacks run."""
+        if not (yield from self._until(self._connected, _START_TIMEOUT_S)):
+            raise PanolocError("the retrieval and verification nodes did not start")
+        for topic in ("/tf_static", *(camera.info for camera in self._frames.cameras.values())):
+            for _, _, data in self._bag.records([topic]):
+                self._outlets[topic].publish(self._bag.as_ros2(topic, data))
+                if topic != "/tf_static":
+                    break
+        yield from self._until(lambda: False, _SETTLE_S)
+
+        rate, total, played = self._config.rate, self._bag.count(self._frames.cameras), 0
+        start_s, first_ns = time.monotonic(), None
+        for topic, time_ns, data in self._bag.records(self._outlets.keys() - {"/tf_static"}):
+            first_ns = first_ns or time_ns
+            while rate and time.monotonic() < start_s + (time_ns - first_ns) / 1e9 / rate:
+                yield
+            sec, nanosec = divmod(time_ns, 10**9)
+            self._time.publish(Clock(clock=Time(sec=sec, nanosec=nanosec)))
+            if topic in self._frames.cameras:
+                played += 1
+                self.get_logger().info(f"Frame {played} of {total}", throttle_duration_sec=5.0)
+                yield from self._play_image(topic, time_ns, data)
+            else:
+                self._outlets[topic].publish(self._bag.as_ros2(topic, data))
+        yield from self._until(lambda: not self._pending, 2 * _SETTLE_S)
+        self._write(played)
+        self.finished = True
+
+    def _play_image(self, topic: str, time_ns: int, data: bytes) -> Iterator[None]:
+        frame = self._frames.frame(topic, time_ns, data)
+        if frame.camera is None:  # it cannot be parsed, so it cannot be sent
+            try:
+                frame.load()
+            except PanolocError as error:
+                self._evaluation.add(Result(frame, None, str(error), {}), self._true(frame))
+            return
+        self._pending.append(frame)
+        self._outlets[topic].publish(self._bag.as_ros2(topic, data))
+        yield
+        if not self._config.rate and not (
+            yield from self._until(lambda: not self._pending, _ANSWER_TIMEOUT_S)
+        ):
+            raise PanolocError(f"the nodes did not answer frame {frame.name}")
+
+    def _connected(self) -> bool:
+        nodes = self.count_publishers(self._answers.topic_name)
+        return nodes >= 2 and all(self._outlets[topic].get_subscription_count() for topic in self._inputs)
+
+    def _on_result(self, message: DiagnosticArray) -> None:
+        for frame in self._pending:
+            if frame.topic == message.status[0].name and stamp_ns(message.header) in (0, frame.stamp_ns):
+                self._pending.remove(frame)
+                self._evaluation.add(Result(frame, *read_result(message)), self._true(frame))
+                return
+
+    def _true(self, frame: Frame) -> Truth | None:
+        return self._truth.at(frame.stamp_ns or 0) if self._truth else None
+
+    def _write(self, played: int) -> None:
+        self.get_logger().info(f"The nodes answered {len(self._evaluation)} of {played} frames")
+        if not self._truth:
+            self._evaluation.write_fixes()
+            self.get_logger().info(
+                f"Wrote {self._out / 'fixes.csv'}; a report needs a NavSatFix topic as truth"
+            )
+            return
+        for line in summary_lines(self._evaluation.write(self._bag.path), self._out / REPORT):
+            self.get_logger().info(line)
+
+    @staticmethod
+    def _until(condition: Callable[[], bool], timeout_s: float) -> Generator[None, None, bool]:
+        deadline_s = time.monotonic() + timeout_s
+        while not condition() and time.monotonic() < deadline_s:
+            yield
+        return condition()

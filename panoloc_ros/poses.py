@@ -1,0 +1,66 @@
+"""A fix as the messages that filters take."""
+
+import math
+from typing import Any
+
+import numpy as np
+from geometry_msgs.msg import PoseWithCovarianceStamped, Quaternion
+from sensor_msgs.msg import NavSatFix, NavSatStatus
+from std_msgs.msg import Header
+
+from panoloc_core.arrays import Array
+from panoloc_core.geometry.geodesy import to_ecef
+from panoloc_core.geometry.rotations import yaw_quaternion
+from panoloc_core.localize.verify import Fix
+from panoloc_core.maps.map import Map
+
+DEFAULT_ALTITUDE_M = 0.0
+UNOBSERVED_VARIANCE = 1e6
+
+
+def navsat_fix(header: Header, fix: Fix) -> NavSatFix:
+    return NavSatFix(
+        header=header,
+        status=NavSatStatus(status=NavSatStatus.STATUS_FIX, service=0),  # no satellites
+        latitude=fix.latitude,
+        longitude=fix.longitude,
+        altitude=_altitude_m(fix),
+        position_covariance=np.diag([fix.sigma_m**2, fix.sigma_m**2, UNOBSERVED_VARIANCE]).ravel(),
+        position_covariance_type=NavSatFix.COVARIANCE_TYPE_DIAGONAL_KNOWN,
+    )
+
+
+def map_pose(header: Header, fix: Fix, map_: Map) -> PoseWithCovarianceStamped:
+    message = PoseWithCovarianceStamped(header=header)
+    pose = message.pose.pose
+    pose.position.x, pose.position.y = map_.datum.to_enu(to_ecef(fix.latitude, fix.longitude)).tolist()
+    pose.orientation = _orientation(fix)
+    variances = [fix.sigma_m**2] * 2 + [UNOBSERVED_VARIANCE] * 3 + [math.radians(fix.heading_sigma_deg) ** 2]
+    message.pose.covariance = np.diag(variances).ravel()
+    return message
+
+
+def geo_pose(header: Header, fix: Fix) -> Any:
+    from geographic_msgs.msg import GeoPoseStamped  # some installations lack it
+
+    message = GeoPoseStamped(header=header)
+    position = message.pose.position
+    position.latitude, position.longitude, position.altitude = fix.latitude, fix.longitude, _altitude_m(fix)
+    message.pose.orientation = _orientation(fix)
+    return message
+
+
+def panorama_points(map_: Map, panoramas: Array) -> dict[str, Array]:
+    """The columns of a cloud of panoramas in the map frame."""
+    x, y = map_.datum.to_enu(map_.places.ecef_m[panoramas]).astype(np.float32).T
+    return {"x": x, "y": y, "z": np.zeros_like(x), "panorama": panoramas.astype(np.int32)}
+
+
+def _altitude_m(fix: Fix) -> float:
+    return DEFAULT_ALTITUDE_M if fix.altitude_m is None else fix.altitude_m
+
+
+def _orientation(fix: Fix) -> Quaternion:
+    assert fix.vehicle_heading_deg is not None
+    x, y, z, w = yaw_quaternion(fix.vehicle_heading_deg)
+    return Quaternion(x=x, y=y, z=z, w=w)

@@ -1,0 +1,97 @@
+"""The verification node."""
+
+import math
+import time
+
+import numpy as np
+from diagnostic_msgs.msg import DiagnosticArray
+from geometry_msgs.msg import PoseWithCovarianceStamped
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from sensor_msgs.msg import Image, NavSatFix, PointCloud2
+from std_msgs.msg import Header
+
+from panoloc_core.errors import PanolocError
+from panoloc_core.evaluate.pictures import beside_match
+from panoloc_core.localize.verify import Fix, Verifier
+from panoloc_core.stopwatch import Stopwatch
+from panoloc_ros import poses
+from panoloc_ros.clouds import to_cloud
+from panoloc_ros.handoff import Handoff, HandoffListener
+from panoloc_ros.node import NodeConfig, PanolocNode
+from panoloc_ros.status import ERROR, OK, SILENCE_S, WARN, Diagnostics, Health, result_message
+
+
+class VerificationNode(PanolocNode):
+    def __init__(self) -> None:
+        super().__init__("verification")
+        self._config: NodeConfig = self.configure(NodeConfig)
+        self._verifier = Verifier(self.map, self._config)
+        self._geopose = None
+        if self._config.publish_geopose:
+            try:
+                from geographic_msgs.msg import GeoPoseStamped
+            except ImportError as error:
+                raise PanolocError(
+                    "geographic_msgs is not installed: install it, or set publish_geopose:=false"
+                ) from error
+            self._geopose = self.create_publisher(GeoPoseStamped, "geopose", 10)
+        self._fix = self.create_publisher(NavSatFix, "fix", 10)
+        self._pose = self.create_publisher(PoseWithCovarianceStamped, "pose", 10)
+        self._results = self.create_publisher(DiagnosticArray, "result", 10)
+        self._debug = self.create_publisher(Image, "debug_image", 1)
+        self._panoramas = self.create_publisher(
+            PointCloud2, "panoramas", QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+        )
+        points = poses.panorama_points(self.map, np.arange(len(self.map.places)))
+        self._panoramas.publish(to_cloud(Header(frame_id=self._config.map_frame), **points))
+
+        self._frame_s = self._fix_s = -math.inf
+        self._problem, self._confidence, self._latency_s = "", 0.0, 0.0
+        self._listener = HandoffListener(self, self.map, self._on_frame, self._on_problem)
+        self._diagnostics = Diagnostics(self)
+        self.every(1.0, lambda: self._diagnostics.publish({"fixes": self._health()}))
+        latitude, longitude = self.map.meta.datum
+        self.get_logger().info(
+            f"{len(self.map.places)} panoramas; the map's datum is {latitude:.8f}, {longitude:.8f}"
+        )
+
+    def _on_frame(self, frame: Handoff) -> None:
+        watch = Stopwatch()
+        fix, stamp = self._verifier.verify(frame.retrieval, watch), frame.header.stamp
+        self._frame_s, self._problem, self._confidence = time.monotonic(), "", fix.confidence
+        if fix.status == "fix":
+            self._fix_s, of_vehicle = self._frame_s, Header(stamp=stamp, frame_id=self._config.base_frame)
+            self._fix.publish(poses.navsat_fix(of_vehicle, fix))
+            self._pose.publish(
+                poses.map_pose(Header(stamp=stamp, frame_id=self._config.map_frame), fix, self.map)
+            )
+            if self._geopose:
+                self._geopose.publish(poses.geo_pose(of_vehicle, fix))
+        ms = frame.ms | watch.ms
+        self._latency_s = sum(ms.values()) / 1000
+        self._results.publish(result_message(frame.header, frame.camera, fix, ms))
+        self._draw(frame, fix)
+
+    def _draw(self, frame: Handoff, fix: Fix) -> None:
+        if frame.preview is not None:
+            picture = beside_match(self.map, frame.preview, fix)
+            height, width, _ = picture.shape
+            image = Image(header=frame.header, height=height, width=width, encoding="rgb8", step=3 * width)
+            image.data.frombytes(picture.tobytes())
+            self._debug.publish(image)
+
+    def _on_problem(self, problem: str) -> None:
+        self._frame_s, self._problem = time.monotonic(), f"bad input: {problem}"
+
+    def _health(self) -> Health:
+        now_s = time.monotonic()
+        values = {"confidence": round(self._confidence, 3), "latency_ms": round(1000 * self._latency_s, 1)}
+        if now_s - self._frame_s > SILENCE_S:
+            return Health(ERROR, "no candidates: the retrieval node's diagnostics name the cause")
+        if self._problem:
+            return Health(ERROR, self._problem)
+        if now_s - self._fix_s > SILENCE_S:
+            return Health(WARN, "off the map: no recent frame matches it well enough for a fix", values)
+        if self._latency_s > self._config.max_latency_s:
+            return Health(WARN, f"too slow: {self._latency_s:.2f} s from image to fix", values)
+        return Health(OK, "ok", values)

@@ -1,0 +1,59 @@
+import csv
+import json
+
+from rosbags.convert import convert
+from vehicle import DEMO, FRONT, launch
+
+from panoloc_core import Localizer
+from panoloc_core.evaluate.run import evaluate
+from panoloc_core.inputs.frames import CameraOptions, FrameReader
+from panoloc_core.town import bag
+
+
+def rows(folder):
+    with (folder / "fixes.csv").open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def assert_same_fixes_as_the_command(map_path, recording, tmp_path):
+    status, output = launch("replay.launch.py", map=map_path, bag=recording, out=tmp_path / "ros")
+    assert status == 0, output
+    evaluate(Localizer.open(map_path), FrameReader(CameraOptions()), recording, None, tmp_path / "core")
+    assert rows(tmp_path / "ros") == rows(tmp_path / "core")
+    assert "Worst frames" in (tmp_path / "ros/report.html").read_text()
+    return json.loads((tmp_path / "ros/metrics.json").read_text())
+
+
+def short_drive(path, corrupt=None):
+    records = [bag.mounting_record("camera", FRONT)]
+    for number in range(6):
+        jpeg = b"corrupt" if number == corrupt else (DEMO / f"town/drive/{number:04}.jpg").read_bytes()
+        records += list(bag.camera_records("camera", bag.START_NS + number * bag.PERIOD_NS, FRONT, jpeg))[
+            ::-1
+        ]
+    bag.write_bag(path, records)
+    return path
+
+
+def test_the_town(tmp_path):
+    metrics = assert_same_fixes_as_the_command(DEMO / "map", DEMO / "town/drive-bag", tmp_path)
+    assert metrics["share_answered"] > 0.8
+    assert metrics["wrong_fixes"] == 0
+
+
+def test_a_ros1_bag_without_truth_and_with_a_corrupt_frame_in_real_time(tmp_path):
+    source, old = short_drive(tmp_path / "new", corrupt=2), tmp_path / "old.bag"
+    convert([source], old, "mcap", 8, None, "file", None, None, (), (), (), ())
+    status, output = launch("replay.launch.py", bag=old, out=tmp_path / "out", rate=0.5)
+    assert status == 0, output
+    assert "a report needs a NavSatFix topic" in output
+    assert [row["problem"][:9] or row["status"] for row in rows(tmp_path / "out")] == ["fix"] * 2 + [
+        "bad frame"
+    ] + ["fix"] * 3
+
+
+def test_a_bag_that_cannot_be_read_fails_the_launch(tmp_path):
+    (tmp_path / "a.mcap").write_text("not a bag")
+    status, output = launch("replay.launch.py", bag=tmp_path / "a.mcap", out=tmp_path / "out")
+    assert status != 0
+    assert "a.mcap: cannot read the bag" in output

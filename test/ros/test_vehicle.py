@@ -1,0 +1,250 @@
+"""The installed localize.launch.py, with real rclpy, as a vehicle meets it."""
+
+import importlib.util
+import itertools
+import math
+import unittest
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import cv2
+import launch_testing
+import numpy as np
+import psutil
+import pytest
+import rclpy
+from ament_index_python.packages import get_package_share_directory
+from launch.actions import IncludeLaunchDescription
+from launch.launch_description_sources import PythonLaunchDescriptionSource
+from launch_testing.actions import ReadyToTest
+from rcl_interfaces.srv import DescribeParameters
+from rclpy.qos import qos_profile_sensor_data
+from sensor_msgs.msg import Image, PointCloud2
+from sensor_msgs_py.point_cloud2 import read_points
+from vehicle import ARGUMENTS, DEMO, FRONT, HAS_GEOPOSE, LATCHED, Vehicle, live, raw_image
+
+from launch import LaunchDescription
+from panoloc_core import Placement
+from panoloc_core.geometry.geodesy import distance_m, to_ecef
+from panoloc_core.geometry.rotations import wrap_deg
+from panoloc_core.inputs.images import read_rgb
+from panoloc_core.inputs.messages import stamp_ns
+from panoloc_core.maps.map import Map
+from panoloc_core.town import bag
+from panoloc_core.town.dataset import DATUM, Station, panorama_stations, render_frame
+from panoloc_core.town.layout import Town
+from panoloc_ros.clouds import from_cloud
+
+TOWN, MAP = Town.generate(3, 2), Map.open(DEMO / "map")
+HERE = replace(panorama_stations(TOWN)[16], heading_deg=75)
+HERE_ECEF = to_ecef(*DATUM.to_geodetic(HERE.east_m, HERE.north_m))
+VIEW = render_frame(TOWN, HERE).rgb
+
+
+@pytest.mark.launch_test
+def generate_test_description():
+    source = PythonLaunchDescriptionSource(
+        str(Path(get_package_share_directory("panoloc"), "launch/localize.launch.py"))
+    )
+    arguments = ARGUMENTS | {"max_latency_s": "30"}
+    return LaunchDescription(
+        [IncludeLaunchDescription(source, launch_arguments=arguments.items()), ReadyToTest()]
+    )
+
+
+def off_m(position):
+    return distance_m(to_ecef(position.latitude, position.longitude), HERE_ECEF)
+
+
+def yaw_deg(orientation):
+    return math.degrees(2 * math.atan2(orientation.z, orientation.w))
+
+
+def process_of(name):
+    (found,) = (p for p in psutil.Process().children(recursive=True) if f"/{name} " in " ".join(p.cmdline()))
+    return found
+
+
+class TestVehicle(unittest.TestCase):
+    """Each test has cameras of its own, which the node has to find."""
+
+    def setUp(self):
+        rclpy.init()
+        self.car = Vehicle()
+
+    def tearDown(self):
+        self.car.destroy_node()
+        rclpy.shutdown()
+
+    def test_the_environment_has_no_torch(self):
+        assert importlib.util.find_spec("torch") is None
+
+    def test_what_a_fix_says(self):
+        car = self.car
+        car.mount("front")
+        fix, pose, candidates = (car.answer(topic, "front", VIEW) for topic in ("fix", "pose", "candidates"))
+        assert off_m(fix) < 2
+        assert (fix.header.frame_id, fix.status.status, fix.altitude, fix.position_covariance_type) == (
+            "base_link",
+            0,
+            0,
+            2,
+        )
+        assert 1 < fix.position_covariance[0] == fix.position_covariance[4] < 100 < fix.position_covariance[8]
+
+        east_north = MAP.datum.to_enu(HERE_ECEF)
+        assert pose.header.frame_id == candidates.header.frame_id == "map"
+        assert math.dist((pose.pose.pose.position.x, pose.pose.pose.position.y), east_north) < 2
+        assert yaw_deg(pose.pose.pose.orientation) == pytest.approx(15, abs=3)  # 75° on the compass
+        variances = pose.pose.covariance[::7]
+        assert variances[0] == fix.position_covariance[0]
+        assert variances[5] < 1 < 1000 < min(variances[2:5])
+        assert (
+            min(math.dist(tuple(p), east_north) for p in read_points(candidates, ["x", "y"]).tolist()) < 0.1
+        )
+        if HAS_GEOPOSE:
+            geopose = car.answer("geopose", "front", VIEW).pose
+            assert (geopose.position.latitude, geopose.orientation) == (
+                fix.latitude,
+                pose.pose.pose.orientation,
+            )
+
+    def test_synchronized_rear_side_and_tilted_cameras_give_one_vehicle_pose(self):
+        car, shots = self.car, {}
+        vehicle = np.array([HERE.east_m, HERE.north_m]) - [8, 0]  # facing east; every camera is 8 m ahead
+        for name, yaw, pitch, roll in (("rear", 180, 0, 0), ("side", 60, 0, 0), ("tilted", -20, 12, -10)):
+            camera = replace(FRONT, pitch_deg=pitch, roll_deg=roll, placement=Placement(8, 0, 1.8, yaw))
+            shots[name] = render_frame(TOWN, Station(HERE.east_m, HERE.north_m, 90 - yaw), camera).rgb
+            car.mount(name, camera)
+            car.answer("pose", name, shots[name])
+        car.spin(0.5)
+        car.time_ns += bag.PERIOD_NS
+        for name, rgb in shots.items():
+            car.shoot(name, rgb)
+        car.until(lambda: len(car.at_now("pose")) == 3)
+        expected = MAP.datum.to_enu(to_ecef(*DATUM.to_geodetic(*vehicle)))
+        for message in car.at_now("pose"):
+            pose = message.pose.pose
+            assert math.dist((pose.position.x, pose.position.y), expected) < 2.5
+            assert abs(wrap_deg(yaw_deg(pose.orientation))) < 4
+
+    def test_raw_encodings_from_a_best_effort_camera_and_a_change_of_resolution(self):
+        self.car.mount("raw")
+        small = cv2.resize(VIEW, (320, 180), interpolation=cv2.INTER_AREA)
+        bayer = small[..., 1].copy()
+        bayer[::2, ::2], bayer[1::2, 1::2] = small[::2, ::2, 0], small[1::2, 1::2, 2]
+        for pixels, encoding, padding in (
+            (small[..., ::-1], "bgr8", 64),
+            (bayer, "bayer_rggb8", 0),
+            (cv2.cvtColor(small, cv2.COLOR_RGB2YUV_UYVY), "yuv422", 8),
+            (cv2.cvtColor(VIEW, cv2.COLOR_RGB2GRAY), "mono8", 0),
+        ):
+            raw = partial(raw_image, pixels=pixels, encoding=encoding, padding=padding)
+            assert off_m(self.car.answer("fix", "raw", VIEW, raw=raw, qos=qos_profile_sensor_data)) < 3, (
+                encoding
+            )
+        self.car.spin(0.3)
+        square = replace(FRONT, cx=FRONT.cx - 80, size=(480, 360))
+        assert (
+            off_m(
+                self.car.answer(
+                    "fix", "raw", VIEW, square, partial(raw_image, pixels=VIEW[:, 80:560], encoding="rgb8")
+                )
+            )
+            < 3
+        )
+
+    def test_diagnostics_name_each_cause_and_nothing_is_published_meanwhile(self):
+        car, topic = self.car, "/new/image_raw/compressed"
+        info, image = car.messages("new", VIEW)
+        stranger = read_rgb(DEMO / "town/off-map/0003.jpg")
+        car.until_health("cameras", "no images")
+        car.until_health("fixes", "no candidates")
+        car.until_health(topic, "no calibration", lambda: car.send(topic, image))
+        car.until_health(topic, "no transform", lambda: car.shoot("new", stranger))
+        car.mount("new")
+        car.until_health("fixes", "off the map", lambda: car.shoot("new", stranger))
+        _, corrupt = car.messages("new", VIEW)
+        corrupt.data = corrupt.data[:40]
+        car.until_health(topic, "bad frame", lambda: car.send(topic, corrupt))
+        info.k[0] = 0
+        car.send("/new/camera_info", info)
+        assert "not calibrated" in car.until_health(topic, "no calibration", lambda: car.send(topic, corrupt))
+        assert car.heard["result"]
+        assert car.heard["fix"] == car.heard["pose"] == car.heard["geopose"] == []
+        car.until_health("fixes", "ok", lambda: car.shoot("new", VIEW))
+        car.until_health(topic, "no images")
+
+    def test_a_burst_leaves_no_backlog(self):
+        car = self.car
+        car.mount("burst")
+        car.answer("fix", "burst", VIEW)
+        _, image = car.messages("burst", VIEW)
+        first_ns = car.time_ns + 1
+        for car.time_ns in range(first_ns, first_ns + 300):
+            image.header = live(bag.header(car.time_ns, "burst_optical"))
+            car.send("/burst/image_raw/compressed", image)
+        car.until(lambda: car.at_now("fix"))  # the last one is served
+        assert sum(stamp_ns(fix.header) >= first_ns for fix in car.heard["fix"]) < 50
+
+    def test_time_running_backwards_with_a_moving_mount(self):
+        car = self.car
+        moving = live(bag.mounting_record("gimbal", FRONT)[2])
+
+        def shoot():
+            moving.transforms[0].header = live(bag.header(car.time_ns, "base_link"))
+            car.send("/tf", moving)
+            car.shoot("gimbal", VIEW)
+
+        for jump_s in (0, -3600, 1):
+            car.time_ns += jump_s * 10**9
+            assert off_m(car.until(lambda: car.at_now("fix"), shoot)[0]) < 2
+
+    def test_each_node_outlives_the_other(self):
+        self.car.mount("restart")
+        for victim, survivor in itertools.permutations(("retrieval_node", "verification_node")):
+            self.car.answer("fix", "restart", VIEW)
+            before, killed = process_of(survivor), process_of(victim)
+            killed.kill()
+            self.car.spin(0.5)
+            assert off_m(self.car.answer("fix", "restart", VIEW)) < 2
+            assert process_of(survivor) == before
+            assert process_of(victim) != killed
+
+    def test_a_foreign_cloud_is_named_and_survived(self):
+        self.car.until_health("fixes", "bad input", lambda: self.car.send("/panoloc/features", PointCloud2()))
+
+    def test_panoramas_are_latched_and_the_debug_image_is_made_on_demand(self):
+        car = self.car
+        car.mount("watched")
+        car.listen("features", PointCloud2)
+        assert "preview" not in from_cloud(car.answer("features", "watched", VIEW))
+        car.listen("panoramas", PointCloud2, LATCHED)
+        car.listen("debug_image", Image)
+        picture = car.answer("debug_image", "watched", VIEW)
+        frame = np.frombuffer(picture.data, np.uint8).reshape(picture.height, picture.width, 3)[-180:, :320]
+        assert (
+            np.abs(frame - cv2.resize(VIEW, (320, 180), interpolation=cv2.INTER_AREA).astype(int)).mean() < 5
+        )
+        assert car.until(lambda: car.heard["panoramas"])[0].width == len(MAP.places)
+
+    def test_parameters_have_descriptions_and_ranges(self):
+        for node in ("retrieval", "verification"):
+            client = self.car.create_client(DescribeParameters, f"/panoloc/{node}/describe_parameters")
+            self.car.until(client.service_is_ready)
+            self.car.spin(0.5)
+            reply = client.call_async(DescribeParameters.Request(names=["min_confidence", "threads"]))
+            self.car.until(reply.done)
+            confidence, threads = reply.result().descriptors
+            assert "probability" in confidence.description
+            assert (confidence.floating_point_range[0].to_value, threads.integer_range[0].to_value) == (
+                1,
+                256,
+            )
+
+
+@launch_testing.post_shutdown_test()
+class TestShutdown(unittest.TestCase):
+    def test_ctrl_c_exits_with_zero(self, proc_info):
+        assert [info.returncode for info in proc_info] == [0, 0]
