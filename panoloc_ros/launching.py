@@ -13,7 +13,7 @@ from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
 from launch import LaunchContext
-from panoloc_ros.main import BAD_SETUP
+from panoloc_ros.main import BAD_SETUP, OVERRIDE
 
 CONFIG = Path(get_package_share_directory("panoloc"), "config")
 SETTINGS = tuple(yaml.safe_load((CONFIG / "panoloc.yaml").read_bytes())["/**"]["ros__parameters"])
@@ -39,7 +39,7 @@ def parameters(context: LaunchContext, *names: str) -> list[Any]:
     if not (file := Path(given["config"]).expanduser()).is_file():
         raise RuntimeError(f"{file}: no such parameter file")
     texts = {
-        name: ParameterValue(LaunchConfiguration(name), value_type=str)
+        OVERRIDE + name: ParameterValue(LaunchConfiguration(name), value_type=str)
         for name in ("map", *SETTINGS, *names)
         if given[name]
     }

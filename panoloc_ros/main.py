@@ -5,6 +5,9 @@ import sys
 from importlib import import_module
 
 BAD_SETUP = 2  # the exit status after which a restart would not help
+# Launch arguments reach the nodes as text, under this prefix. Under a setting's own name, ROS would ignore
+# the text in favour of a number from the parameter file.
+OVERRIDE = "override."
 
 
 def retrieval() -> None:

@@ -11,6 +11,7 @@ from rclpy.node import Node
 
 from panoloc_core.config import Config
 from panoloc_core.maps.map import Map
+from panoloc_ros.main import OVERRIDE
 
 _OF_ROS = ("use_sim_time", "start_type_description_service", "qos_overrides.")
 
@@ -33,10 +34,13 @@ class PanolocNode(Node):
             for name, p in self.get_parameters_by_prefix("").items()
             if not name.startswith(_OF_ROS)
         }
-        config = settings(**given)
+        overrides = {name.removeprefix(OVERRIDE): v for name, v in given.items() if name.startswith(OVERRIDE)}
+        config = settings(
+            **{name: v for name, v in given.items() if not name.startswith(OVERRIDE)} | overrides
+        )
+        for name in given:
+            self.undeclare_parameter(name)
         for name, schema in settings.model_json_schema()["properties"].items():
-            if name in given:
-                self.undeclare_parameter(name)
             self.declare_parameter(name, getattr(config, name), _descriptor(schema), ignore_override=True)
         self.map = Map.open(Path(config.map).expanduser())
         return config

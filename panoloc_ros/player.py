@@ -61,7 +61,7 @@ class PlayerNode(PanolocNode):
         latched = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         self._outlets = {
             topic: self.create_publisher(
-                get_message(self._bag.types[topic].replace("tf/msg/tf", "tf2_msgs/msg/TF")),
+                get_message(self._bag.ros2_type(topic)),
                 topic,
                 latched if topic == "/tf_static" else 10,
             )

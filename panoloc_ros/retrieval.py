@@ -65,7 +65,7 @@ class RetrievalNode(PanolocNode):
             for topic, kinds in self.get_topic_names_and_types()
             if self._is_published(topic, kinds)
         }
-        self._images_seen = image_topics(types)
+        self._images_seen = [topic for topic in image_topics(types) if topic != self._debug_topic]
         in_scope = {topic: kind for topic, kind in types.items() if topic.startswith(f"{self._scope}/")}
         chosen = {
             camera.image: camera

@@ -14,10 +14,10 @@ from panoloc_core.inputs.topics import CameraTopics, choose_cameras, image_topic
 
 class Bag:
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self._ros2 = path, get_typestore(Stores.ROS2_HUMBLE)
         with self._reading():
             # Bags recorded on Humble carry no type definitions.
-            self._reader = AnyReader([path], default_typestore=get_typestore(Stores.ROS2_HUMBLE))
+            self._reader = AnyReader([path], default_typestore=self._ros2)
             self._reader.open()
         self._connections = [connection for connection in self._reader.connections if connection.msgcount]
         self.types = {_absolute(connection.topic): connection.msgtype for connection in self._connections}
@@ -59,10 +59,12 @@ class Bag:
         except Exception as error:  # generated code fails in many ways on corrupt bytes
             raise UnreadableImageError(f"a message on {topic} is corrupt") from error
 
+    def ros2_type(self, topic: str) -> str:
+        return self.types[topic].replace("tf/msg/tfMessage", "tf2_msgs/msg/TFMessage")
+
     def as_ros2(self, topic: str, data: bytes) -> bytes:
-        return bytes(
-            data if self._reader.is2 else self._reader.typestore.ros1_to_cdr(data, self.types[topic])
-        )
+        with self._reading():
+            return bytes(data if self._reader.is2 else self._ros2.ros1_to_cdr(data, self.ros2_type(topic)))
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

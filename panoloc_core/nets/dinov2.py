@@ -28,6 +28,16 @@ def _norm(weights: Weights, name: str, eps: float) -> nn.LayerNorm:
     return layer
 
 
+@torch.no_grad()
+def _balance(norm: nn.LayerNorm, layer: nn.Linear) -> None:
+    """Move the scale of loud channels from the activations into the weights, which suits int8."""
+    loudness = (3 * norm.weight.abs() + norm.bias.abs()).clamp(min=1e-3)
+    scale = loudness**0.7 / layer.weight.abs().amax(dim=0).clamp(min=1e-4) ** 0.3
+    norm.weight /= scale
+    norm.bias /= scale
+    layer.weight *= scale
+
+
 def _position_table(square: Tensor) -> Tensor:
     """The published square of position embeddings, resized to a view of every width."""
     side = math.isqrt(len(square))
@@ -56,6 +66,8 @@ class Block(nn.Module):
         self.norm2 = _norm(weights, f"{prefix}.norm2", eps)
         self.expand = dense("mlp.fc1")
         self.contract = dense("mlp.fc2", layer_scale="layer_scale2")
+        _balance(self.norm1, self.qkv)
+        _balance(self.norm2, self.expand)
 
     def forward(self, tokens: Tensor) -> Tensor:
         width = self.project.in_features

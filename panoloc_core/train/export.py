@@ -15,8 +15,10 @@ from panoloc_core.nets.weights import FILES
 
 log = logging.getLogger(__name__)
 
-GRAPH_REVISION = 1  # raise it when the exported graph changes, so that cached files are made anew
+GRAPH_REVISION = 2  # raise it when the exported graph changes, so that cached files are made anew
 OPSET = 20
+# Of the layers' matrix products, four each, these meet outliers and would cause a third of int8's error.
+_FLOAT_PRODUCTS = (2, 3, 11)
 
 
 def backbone_onnx(weights: Path, precision: Precision) -> Path:
@@ -67,6 +69,14 @@ def _export(weights: Path, precision: Precision, path: Path) -> None:
 
     from onnxruntime.quantization import QuantType, quantize_dynamic
 
+    constants = {tensor.name for tensor in model.graph.initializer}
+    dense = [
+        node.name for node in model.graph.node if node.op_type == "MatMul" and node.input[1] in constants
+    ]
+    sensitive = [dense[index] for index in _FLOAT_PRODUCTS if index < len(dense)]
+    sensitive += [
+        f"{node.name}_MatMul" for node in model.graph.node if node.op_type == "Gemm"
+    ]  # the patches'
     logging.disable(logging.WARNING)  # advice, on the root logger, to simplify a graph that already is
     try:
         with tempfile.TemporaryDirectory() as folder:
@@ -76,9 +86,7 @@ def _export(weights: Path, precision: Precision, path: Path) -> None:
                 source,
                 path,
                 op_types_to_quantize=["MatMul"],
-                nodes_to_exclude=[
-                    f"{node.name}_MatMul" for node in model.graph.node if node.op_type == "Gemm"
-                ],
+                nodes_to_exclude=sensitive,
                 per_channel=True,
                 reduce_range=True,
                 weight_type=QuantType.QInt8,

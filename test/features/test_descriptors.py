@@ -22,7 +22,7 @@ def band(town):
     return warp_panorama(render_panorama(town, panorama_stations(town)[3]).rgb, Extent(), 0, 0)
 
 
-@pytest.mark.parametrize(("precision", "least_cosine"), [("fp32", 0.9999), ("int8", 0.97)])
+@pytest.mark.parametrize(("precision", "least_cosine"), [("fp32", 0.9999), ("int8", 0.985)])
 def test_the_exported_backbone_matches_the_published_model(band, precision, least_cosine):
     weights = find_weights("dinov2-small")
     reference, path = Dinov2Model.from_pretrained(weights), backbone_onnx(weights, precision)

@@ -107,5 +107,6 @@ def test_a_killed_build_leaves_the_old_map_and_resumes_to_the_same_result(demo, 
     resumed, fresh = (
         json.loads((path / "map.json").read_text())["sha256"] for path in (out, tmp_path / "fresh")
     )
-    assert resumed == fresh
+    assert resumed | {"meta.json": ""} == fresh | {"meta.json": ""}
+    assert Map.open(out).meta == Map.open(tmp_path / "fresh").meta.model_copy(update={"datum": before.datum})
     assert len(list(out.iterdir())) == 2

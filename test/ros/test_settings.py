@@ -12,7 +12,11 @@ from panoloc_core.inputs.images import read_rgb
 @pytest.mark.parametrize(
     ("arguments", "file", "message"),
     [
-        ({"min_confidence": 90}, "threads: 1", "min_confidence: Input should be less than or equal to 1"),
+        (
+            {"min_confidence": 90},
+            "min_confidence: 0.5",
+            "min_confidence: Input should be less than or equal to 1",
+        ),
         ({}, "min_confidense: 0.5", "min_confidense: Extra inputs are not permitted"),
         ({"map": "/absent"}, "threads: 1", "/absent: not a map"),
         ({"cameras": "/a?b"}, "threads: 1", "bad setting: cameras"),
@@ -26,13 +30,15 @@ def test_a_wrong_setting_stops_the_launch(tmp_path, arguments, file, message):
 
 
 def test_named_cameras_too_slow_and_ctrl_c_from_a_terminal():
-    command = launch_command("localize.launch.py", cameras="chosen/image_raw", max_latency_s=0.001)
+    command = launch_command(
+        "localize.launch.py", cameras="chosen/image_raw", max_latency_s=0.001, min_confidence=0
+    )
     process = subprocess.Popen(
         command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, start_new_session=True
     )
     rclpy.init()
+    car, rgb = Vehicle(), read_rgb(DEMO / "town/drive/0003.jpg")
     try:
-        car, rgb = Vehicle(), read_rgb(DEMO / "town/drive/0003.jpg")
         for name in ("chosen", "other"):
             car.mount(name)
 
@@ -44,6 +50,7 @@ def test_named_cameras_too_slow_and_ctrl_c_from_a_terminal():
         car.until_health("/chosen/image_raw/compressed", "too slow", shoot)
         assert {result.status[0].name for result in car.heard["result"]} == {"/chosen/image_raw/compressed"}
     finally:
+        car.destroy_node()
         rclpy.shutdown()
         os.killpg(process.pid, signal.SIGINT)
         output = process.communicate(timeout=30)[0]
