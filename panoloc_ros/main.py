@@ -28,13 +28,17 @@ def _run(module: str, name: str) -> None:
         signal.signal(number, lambda caught, _: signals.append(caught))
 
     import rclpy
-    from rclpy.executors import SingleThreadedExecutor
     from rclpy.signals import SignalHandlerOptions
+
+    try:
+        from rclpy.experimental import EventsExecutor as Executor  # much less work for each message
+    except ImportError:  # before Jazzy
+        from rclpy.executors import SingleThreadedExecutor as Executor
 
     from panoloc_core.errors import PanolocError
 
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
-    node, executor = None, SingleThreadedExecutor()
+    node, executor = None, Executor()
     try:
         node = getattr(import_module(f"panoloc_ros.{module}"), name)()
         executor.add_node(node)

@@ -22,6 +22,7 @@ from panoloc_ros.node import NodeConfig, PanolocNode
 from panoloc_ros.status import ERROR, Diagnostics, Health, result_message
 
 _PATIENCE_S = 1.0  # how long a frame waits for its calibration or transform
+_VERIFY_TIMEOUT_S = 0.2
 
 
 class RetrievalNode(PanolocNode):
@@ -48,7 +49,8 @@ class RetrievalNode(PanolocNode):
         self._results = self.create_publisher(DiagnosticArray, "result", 10)
         self._diagnostics = Diagnostics(self)
         self._debug_topic = self.resolve_topic_name("debug_image")
-        self._work = threading.Event()
+        self._work, self._verified = threading.Event(), threading.Event()
+        self.create_subscription(DiagnosticArray, "result", lambda _: self._verified.set(), 1, raw=True)
         self._pool = ThreadPoolExecutor(1)
         self._worker = self._pool.submit(self._serve)
         self.every(0.25, self._find_cameras)
@@ -118,11 +120,10 @@ class RetrievalNode(PanolocNode):
                     result_message(arrival.message.header, camera.topics.image, str(error), {})
                 )
         else:
-            camera.problem, camera.work_s, camera.used = (
-                "",
-                time.monotonic() - camera.served_s,
-                camera.used + 1,
-            )
+            camera.problem, camera.work_s = "", time.monotonic() - camera.served_s
+            camera.used += 1
+            # One frame in flight: if the stages overlap, they take each other's cores and latency doubles.
+            self._verified.wait(_VERIFY_TIMEOUT_S)
 
     def _retrieve(self, camera: CameraInput, arrival: Arrival) -> None:
         watch = Stopwatch()
@@ -139,5 +140,6 @@ class RetrievalNode(PanolocNode):
         )
         frame = handoff.Handoff(image.header, camera.topics.image, retrieval, watch.ms, preview)
         candidates, features = handoff.to_messages(frame, self.map, self._config.map_frame)
+        self._verified.clear()
         self._candidates.publish(candidates)
         self._features.publish(features)

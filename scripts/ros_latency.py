@@ -1,12 +1,18 @@
 """Image-to-fix latency and memory of the live nodes under 720p at 30 Hz, beside the core's own latency.
 
-PANOLOC_DEMO=panoloc-demo scripts/with_ros.sh python scripts/ros_latency.py MINUTES
+    PANOLOC_DEMO=panoloc-demo scripts/with_ros.sh python scripts/ros_latency.py MINUTES
+
+This process is the camera. FASTRTPS_DEFAULT_PROFILES_FILE applies to it alone.
 """
 
+import os
 import signal
 import subprocess
 import sys
 import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import cv2
@@ -15,7 +21,7 @@ import psutil
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.executors import SingleThreadedExecutor
-from sensor_msgs.msg import NavSatFix
+from sensor_msgs.msg import Image, NavSatFix
 
 from panoloc_core import Localizer
 from panoloc_core.inputs.images import read_rgb
@@ -28,65 +34,96 @@ from vehicle import DEMO, FRONT, Vehicle, launch_command, live, raw_image
 
 PERIOD_S = 1 / 30
 CAMERA = FRONT.resized(1280, 720)
+WARM_UP = 10
 
 
-def core_ms(images: list[object]) -> list[float]:
+def make_images() -> list[Image]:
+    frames = (cv2.resize(read_rgb(path), CAMERA.size) for path in sorted(DEMO.glob("town/drive/*.jpg"))[:20])
+    return [raw_image(live(bag.header(0, "camera_optical")), rgb[..., ::-1], "bgr8") for rgb in frames]
+
+
+def core_ms() -> list[float]:
     localizer, times = Localizer.open(DEMO / "map"), []
-    for image in images * 15:
+    for image in make_images() * 30:
         start = time.perf_counter()
         localizer.localize(decode_image(image), CAMERA)
         times.append(1000 * (time.perf_counter() - start))
-    return times[10:]
+    return times[WARM_UP:]
 
 
-def node_ms(images: list[object], minutes: float, launch: psutil.Process) -> list[float]:
-    """From publishing an image to receiving its fix, less the time that it waited for the worker."""
-    car, node, executor = Vehicle(), rclpy.create_node("stopwatch"), SingleThreadedExecutor()
-    car.mount("camera")
-    info = car.messages("camera", decode_image(images[0]), CAMERA)[0]
-    for subscription in list(car.subscriptions):
-        car.destroy_subscription(subscription)
-    total_ms, wait_ms = {}, {}
+class Rig:
+    """Publishes the camera, and times each fix from the moment before its image was published."""
 
-    def on_fix(fix: NavSatFix) -> None:
-        total_ms[stamp_ns(fix.header)] = (time.time_ns() - stamp_ns(fix.header)) / 1e6
+    def __init__(self) -> None:
+        self.total_ms: dict[int, float] = {}
+        self._stage_ms: dict[int, dict[str, float]] = {}
+        self._images, self._car = make_images(), Vehicle()
+        self._car.mount("camera")
+        self._info = self._car.messages("camera", decode_image(self._images[0]), CAMERA)[0]
+        for subscription in list(self._car.subscriptions):
+            self._car.destroy_subscription(subscription)
+        self._car.create_subscription(NavSatFix, "/panoloc/fix", self._on_fix, 10)
+        self._car.create_subscription(DiagnosticArray, "/panoloc/result", self._on_result, 10)
+        self._car.create_timer(PERIOD_S, self._shoot)
+        self._executor = SingleThreadedExecutor()
+        self._executor.add_node(self._car)
 
-    def on_result(result: DiagnosticArray) -> None:
-        wait_ms[stamp_ns(result.header)] = read_result(result)[2].get("wait", 0)
+    def run_until(self, done: Callable[[], bool]) -> None:
+        while not done():
+            self._executor.spin_once(timeout_sec=0.1)
 
-    def shoot() -> None:
-        image = images[int(time.monotonic() / PERIOD_S) % len(images)]
+    def stages(self) -> list[dict[str, float]]:
+        timed = [
+            (ms, self._stage_ms[stamp]) for stamp, ms in self.total_ms.items() if stamp in self._stage_ms
+        ]
+        return [stages | {"transport": ms - sum(stages.values())} for ms, stages in timed[WARM_UP:]]
+
+    def _shoot(self) -> None:
+        image = self._images[int(time.monotonic() / PERIOD_S) % len(self._images)]
         image.header.stamp.sec, image.header.stamp.nanosec = divmod(time.time_ns(), 10**9)
-        car.send("/camera/image_raw", image, 1)
-        car.send("/camera/camera_info", info)
+        self._car.send("/camera/image_raw", image, 1)
+        self._car.send("/camera/camera_info", self._info)
 
-    node.create_subscription(NavSatFix, "/panoloc/fix", on_fix, 10)
-    node.create_subscription(DiagnosticArray, "/panoloc/result", on_result, 10)
-    node.create_timer(PERIOD_S, shoot)
-    executor.add_node(node)
-    start_s = time.monotonic()
-    for part in range(1, 11):
-        while time.monotonic() < start_s + 6 * minutes * part:
-            executor.spin_once(timeout_sec=0.1)
-        memory = " and ".join(f"{child.memory_info().rss / 1e6:.1f}" for child in launch.children())
-        print(f"{minutes * part / 10:.1f} min: {len(total_ms)} fixes, {memory} MB", flush=True)
-    return [total_ms[stamp] - wait_ms[stamp] for stamp in total_ms if stamp in wait_ms][10:]
+    def _on_fix(self, fix: NavSatFix) -> None:
+        self.total_ms[stamp_ns(fix.header)] = (time.time_ns() - stamp_ns(fix.header)) / 1e6
+
+    def _on_result(self, result: DiagnosticArray) -> None:
+        self._stage_ms[stamp_ns(result.header)] = read_result(result)[2]
 
 
-def main() -> None:
+def main(minutes: float) -> None:
     rclpy.init()
-    frames = (cv2.resize(read_rgb(path), CAMERA.size) for path in sorted(DEMO.glob("town/drive/*.jpg"))[:20])
-    images = [raw_image(live(bag.header(0, "camera_optical")), rgb[..., ::-1], "bgr8") for rgb in frames]
-    core = core_ms(images)
-    with subprocess.Popen(launch_command("localize.launch.py"), stdin=subprocess.DEVNULL) as launch:
+    rig = Rig()
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        cores = {"core, idle machine": pool.submit(core_ms).result()}
+        rig.run_until((beside := pool.submit(core_ms)).done)
+        cores["core, beside the camera"] = beside.result()
+
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("FASTRTPS")}
+    with subprocess.Popen(
+        launch_command("localize.launch.py"), stdin=subprocess.DEVNULL, env=environment
+    ) as launch:
         try:
-            nodes = node_ms(images, float(sys.argv[1]), psutil.Process(launch.pid))
+            start_s = time.monotonic()
+            for minute in np.linspace(0, minutes, 11)[1:]:
+                rig.run_until(lambda end_s=start_s + 60 * minute: time.monotonic() > end_s)
+                nodes = psutil.Process(launch.pid).children()
+                memory = " and ".join(f"{node.memory_info().rss / 1e6:.1f}" for node in nodes)
+                print(f"{minute:.1f} min: {len(rig.total_ms)} fixes, {memory} MB", flush=True)
         finally:
             launch.send_signal(signal.SIGINT)
-    core += core_ms(images)
-    for name, rank in (("median", 50), ("p99", 99)):
-        ours, own = np.percentile(nodes, rank), np.percentile(core, rank)
-        print(f"{name}: nodes {ours:.1f} ms, core {own:.1f} ms, ratio {ours / own:.2f}")
+
+    rows = rig.stages()
+    print(
+        "median stages:",
+        ", ".join(f"{name} {np.median([row[name] for row in rows]):.1f}" for name in rows[0]),
+    )
+    ours = np.percentile([sum(row.values()) - row["wait"] for row in rows], [50, 99])
+    print(f"median and p99: nodes, less the wait: {ours.round(1)} ms")
+    for name, times in cores.items():
+        own = np.percentile(times, [50, 99])
+        print(f"median and p99: {name}: {own.round(1)} ms, ratios {(ours / own).round(2)}")
 
 
-main()
+if __name__ == "__main__":
+    main(float(sys.argv[1]))

@@ -23,12 +23,11 @@ def token_agreement(places: Places, retrieval: Retrieval) -> tuple[Array, Array]
     rows, columns = np.nonzero(retrieval.tokens.any(axis=-1))
     count, span = len(candidates.panoramas), width + 2 * MARGIN_COLUMNS
     first = candidates.windows * grid.WINDOW_STRIDE + (grid.WINDOW_COLUMNS - span) // 2
-    theirs = places.tokens(candidates.panoramas, first[:, None] + np.arange(span))
-
-    similarity = retrieval.tokens[rows, columns] @ theirs.reshape(count, span * grid.ROWS, -1).swapaxes(1, 2)
-    nearest = similarity.argmax(axis=2)
-    best = np.take_along_axis(similarity, nearest[..., None], axis=2)[..., 0]
-    mutual = best >= np.take_along_axis(similarity.max(axis=1), nearest, axis=1)
+    ours = retrieval.tokens[rows, columns]
+    matches = [
+        _match(ours, places.tokens(p, f, span)) for p, f in zip(candidates.panoramas, first, strict=True)
+    ]
+    nearest, best, mutual = map(np.stack, zip(*matches, strict=True))
     usual = best.sum(axis=0) / max(count, _FEW_CANDIDATES)
     their_columns, their_rows = np.divmod(nearest, grid.ROWS)
     votes = np.maximum(best - usual, 0) * mutual * _closeness(their_rows - rows)
@@ -40,6 +39,17 @@ def token_agreement(places: Places, retrieval: Retrieval) -> tuple[Array, Array]
     support = histogram @ _closeness(shifts[:, None] - fine_shifts)
     middle_column = first + fine_shifts[support.argmax(axis=1)] + width / 2
     return support.max(axis=1) / len(rows), middle_column * grid.TOKEN_DEG - 180 - retrieval.centre_deg
+
+
+def _match(ours: Array, theirs: Array) -> tuple[Array, Array, Array]:
+    """Each token's nearest neighbour, their similarity, and whether the choice is mutual.
+
+    One candidate at a time, the similarities stay in the processor's cache.
+    """
+    similarity = ours @ theirs.reshape(-1, ours.shape[1]).T
+    nearest = similarity.argmax(axis=1)
+    best = similarity[np.arange(len(ours)), nearest]
+    return nearest, best, best >= similarity.max(axis=0)[nearest]
 
 
 def _closeness(offset_tokens: Array) -> Array:

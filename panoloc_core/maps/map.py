@@ -47,9 +47,10 @@ class Places:
         similarities, ids = self._index.search(descriptor[None], min(count, self._index.ntotal))
         return ids[0] // grid.WINDOWS, ids[0] % grid.WINDOWS, similarities[0]
 
-    def tokens(self, panoramas: Array, columns: Array) -> Array:
-        """(k, columns, ROWS, width) tokens, given k panoramas and (k, columns) columns of each."""
-        return unit(self._tokens[panoramas[:, None], :, columns % grid.COLUMNS].astype(np.float32))
+    def tokens(self, panorama: int, first_column: int, count: int) -> Array:
+        """(count, ROWS, width) tokens of some columns, wrapping round the seam."""
+        columns = np.arange(first_column, first_column + count) % grid.COLUMNS
+        return unit(self._tokens[panorama, :, columns].astype(np.float32))
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from support import ROOT, panoloc, read_csv, write_csv
 
 def test_localize_matches_the_python_api_and_goes_on_past_a_bad_frame(demo, localizer, tmp_path):
     (frames := tmp_path / "frames").mkdir()
-    shutil.copy(demo / "town/drive/0003.jpg", frames / "a.JPG")
+    shutil.copy(demo / "town/drive/0001.jpg", frames / "a.JPG")
     (frames / "b.jpg").write_text("broken")
     stranger = demo / "town/off-map/0003.jpg"
     run = panoloc(
@@ -50,7 +50,7 @@ def test_mistakes_get_one_line_and_cost_nothing(demo, tmp_path, arguments, messa
     (mine := tmp_path / "mine.csv").write_text("precious")
     paths = {
         "map": demo / "map",
-        "frame": demo / "town/drive/0003.jpg",
+        "frame": demo / "town/drive/0001.jpg",
         "new": tmp_path / "new",
         "mine": mine,
         "folder": tmp_path,

@@ -52,7 +52,7 @@ def test_metrics_of_known_errors(localizer):
 
 def test_the_report_stands_alone_names_stay_text_and_truth_changes_no_fix(demo, tmp_path):
     name = "=1+<b>&.jpg"
-    shutil.copy(demo / "town/drive/0003.jpg", tmp_path / name)
+    shutil.copy(demo / "town/drive/0001.jpg", tmp_path / name)
     truth = write_csv(tmp_path / "truth.csv", [{"image": name, "lat": 47.01, "lon": 8, "hfov": 90}])
     run = panoloc("eval", demo / "map", truth, "--out", tmp_path / "out")
     assert "1 of them over 25 m off" in run.stdout, run.stderr
@@ -61,4 +61,4 @@ def test_the_report_stands_alone_names_stay_text_and_truth_changes_no_fix(demo, 
     assert "=1+&lt;b&gt;&amp;.jpg" in page
     assert name not in page
     assert set(re.findall(r'(?:src|href)="(.{5})', page)) == {"data:"}
-    assert read_csv(tmp_path / "out/fixes.csv") == [read_csv(demo / "fixes.csv")[3] | {"image": f"./{name}"}]
+    assert read_csv(tmp_path / "out/fixes.csv") == [read_csv(demo / "fixes.csv")[1] | {"image": f"./{name}"}]

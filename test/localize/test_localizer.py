@@ -52,7 +52,7 @@ def test_grey_frames_work(town, localizer):
 
 
 def test_files_arrays_and_pillow_images_agree(demo, localizer):
-    path = demo / "town/drive/0003.jpg"
+    path = demo / "town/drive/0001.jpg"
     with Image.open(path) as image:
         forms = [path, str(path), image, np.asarray(image), np.asarray(image.convert("RGBA"))]
         assert len({localizer.localize(form, CAMERA) for form in forms}) == 1
@@ -96,6 +96,6 @@ from panoloc_core import Camera, Localizer
 print(Localizer.open(sys.argv[1]).localize(sys.argv[2], Camera.from_hfov(90)).status)
 print(os.environ["ORT_DISABLE_TELEMETRY"])
 """
-    command = [sys.executable, "-c", script, demo / "map", demo / "town/drive/0003.jpg"]
+    command = [sys.executable, "-c", script, demo / "map", demo / "town/drive/0001.jpg"]
     assert subprocess.check_output(command, text=True, env={"HOME": str(tmp_path)}).split() == ["fix", "1"]
     assert not list(tmp_path.iterdir())

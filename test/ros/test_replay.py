@@ -44,7 +44,7 @@ def test_the_town(tmp_path):
 def test_a_ros1_bag_without_truth_and_with_a_corrupt_frame_in_real_time(tmp_path):
     source, old = short_drive(tmp_path / "new", corrupt=2), tmp_path / "old.bag"
     convert([source], old, "mcap", 8, None, "file", None, None, (), (), (), ())
-    status, output = launch("replay.launch.py", bag=old, out=tmp_path / "out", rate=0.5)
+    status, output = launch("replay.launch.py", bag=old, out=tmp_path / "out", rate=0.5, min_confidence=0.5)
     assert status == 0, output
     assert "a report needs a NavSatFix topic" in output
     assert [row["problem"][:9] or row["status"] for row in rows(tmp_path / "out")] == ["fix"] * 2 + [

@@ -37,7 +37,7 @@ def test_named_cameras_too_slow_and_ctrl_c_from_a_terminal():
         command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, start_new_session=True
     )
     rclpy.init()
-    car, rgb = Vehicle(), read_rgb(DEMO / "town/drive/0003.jpg")
+    car, rgb = Vehicle(), read_rgb(DEMO / "town/drive/0001.jpg")
     try:
         for name in ("chosen", "other"):
             car.mount(name)
