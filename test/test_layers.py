@@ -4,22 +4,8 @@ import re
 
 from support import ROOT
 
-LAYERS = ["cli","demo","bench","mapping","train","evaluate","localize","features","maps","inputs","town","runtime","nets","geometry"]
-    "cli",
-    "demo",
-    "bench",
-    "mapping",
-    "train",
-    "evaluate",
-    "localize",
-    "features",
-    "maps",
-    "inputs",
-    "town",
-    "runtime",
-    "nets",
-    "geometry",
-]
+LAYERS = ["cli", "demo", "bench", "mapping", "train", "evaluate", "localize"]
+LAYERS += ["features", "maps", "inputs", "town", "runtime", "nets", "geometry"]
 
 
 def test_no_layer_imports_one_above_it_or_ros():

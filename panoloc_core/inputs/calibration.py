@@ -54,7 +54,7 @@ def read_camera(path: str | Path) -> Camera:
         except KeyError as error:
             raise PanolocError(f"not a ROS calibration file: {error} is missing") from error
         except (yaml.YAMLError, AttributeError, StopIteration, TypeError, ValueError) as error:
-            raise PanolocError(f"not a ROS calibration file: {explain(error)}") from error
+            raise PanolocError(f"not a ROS calibration file: {explain(error) or 'it is empty'}") from error
 
 
 def camera_from_exif(path: Path) -> Camera:

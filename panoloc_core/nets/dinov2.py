@@ -33,9 +33,9 @@ def _balance(norm: nn.LayerNorm, layer: nn.Linear) -> None:
     """Move the scale of loud channels from the activations into the weights, which suits int8."""
     loudness = (3 * norm.weight.abs() + norm.bias.abs()).clamp(min=1e-3)
     scale = loudness**0.7 / layer.weight.abs().amax(dim=0).clamp(min=1e-4) ** 0.3
-    norm.weight /= scale
-    norm.bias /= scale
-    layer.weight *= scale
+    norm.weight.div_(scale)
+    norm.bias.div_(scale)
+    layer.weight.mul_(scale)
 
 
 def _position_table(square: Tensor) -> Tensor:
