@@ -8,7 +8,6 @@ from types import SimpleNamespace
 import numpy as np
 from builtin_interfaces.msg import Time
 from message_filters import SimpleFilter, Subscriber, TimeSynchronizer
-from rclpy.node import Node
 from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 
@@ -19,6 +18,7 @@ from panoloc_core.geometry.mounting import Placement
 from panoloc_core.localize.retrieve import Candidates, Retrieval
 from panoloc_core.maps.map import Map
 from panoloc_ros.clouds import from_cloud, to_cloud
+from panoloc_ros.node import PanolocNode
 from panoloc_ros.poses import panorama_points
 
 QUEUE = 4
@@ -69,9 +69,9 @@ class HandoffListener:
     """
 
     def __init__(
-        self, node: Node, map_: Map, on_frame: Callable[[Handoff], None], on_problem: Callable[[str], None]
+        self, node: PanolocNode, on_frame: Callable[[Handoff], None], on_problem: Callable[[str], None]
     ) -> None:
-        self._map, self._on_frame, self._on_problem = map_, on_frame, on_problem
+        self._node, self._on_frame, self._on_problem = node, on_frame, on_problem
         self._inputs = {topic: SimpleFilter() for topic in ("candidates", "features")}
         for topic in self._inputs:
             Subscriber(node, PointCloud2, topic, qos_profile=QUEUE).registerCallback(self._on_cloud, topic)
@@ -96,10 +96,10 @@ class HandoffListener:
 
     def _handoff(self, header: Header, candidates: Columns, features: Columns) -> Handoff:
         frame = {name: values[0] for name, values in features.items()}
-        if frame["map"][0] != self._map.fingerprint:
-            raise PanolocError("the two nodes have opened different maps; restart both")
+        if frame["map"][0] != self._node.map.fingerprint:
+            raise PanolocError("the two nodes have different maps")
         retrieval = Retrieval(
-            frame["tokens"].reshape(grid.ROWS, -1, self._map.places.token_width),
+            frame["tokens"].reshape(grid.ROWS, -1, self._node.map.places.token_width),
             float(frame["centre_deg"][0]),
             Candidates(*(candidates[name][:, 0] for name in ("panorama", "window", "similarity"))),
             Placement(*frame["placement"].tolist()),

@@ -3,6 +3,7 @@
 import signal
 import sys
 from importlib import import_module
+from typing import NoReturn
 
 BAD_SETUP = 2  # the exit status after which a restart would not help
 # Launch arguments reach the nodes as text, under this prefix. Under a setting's own name, ROS would ignore
@@ -35,21 +36,26 @@ def _run(module: str, name: str) -> None:
     except ImportError:  # before Jazzy
         from rclpy.executors import SingleThreadedExecutor as Executor
 
-    from panoloc_core.errors import PanolocError
-
-    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
-    node, executor = None, Executor()
-    try:
-        node = getattr(import_module(f"panoloc_ros.{module}"), name)()
-        executor.add_node(node)
-        while not signals and not node.finished:
-            executor.spin_once(timeout_sec=0.2)
-    except (PanolocError, OSError) as error:
+    def give_up(error: Exception) -> NoReturn:
         rclpy.logging.get_logger(f"panoloc.{module}").fatal(str(error))
         sys.exit(BAD_SETUP)
+
+    try:
+        from panoloc_core.errors import PanolocError
+
+        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+        node = getattr(import_module(f"panoloc_ros.{module}"), name)()
+    except Exception as error:  # a setting, a file or a missing library: it would fail again
+        give_up(error)
+    executor = Executor()
+    executor.add_node(node)
+    try:
+        while not signals and not node.finished:
+            executor.spin_once(timeout_sec=0.2)
+    except PanolocError as error:
+        give_up(error)
     finally:
         for number in (signal.SIGINT, signal.SIGTERM):  # a second one must not end Python's own exit
             signal.signal(number, signal.SIG_IGN)
-        if node:
-            node.destroy_node()
+        node.destroy_node()
         rclpy.shutdown()

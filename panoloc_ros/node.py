@@ -1,6 +1,7 @@
 """What the nodes share: the core's configuration as parameters, the map, and timers on the wall clock."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,8 @@ from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 
 from panoloc_core.config import Config
-from panoloc_core.maps.map import Map
+from panoloc_core.errors import PanolocError
+from panoloc_core.maps.map import Map, read_manifest
 from panoloc_ros.main import OVERRIDE
 
 _OF_ROS = ("use_sim_time", "start_type_description_service", "qos_overrides.")
@@ -44,6 +46,19 @@ class PanolocNode(Node):
             self.declare_parameter(name, getattr(config, name), _descriptor(schema), ignore_override=True)
         self.map = Map.open(Path(config.map).expanduser())
         return config
+
+    def follow_map(self, use: Callable[[Map], None]) -> None:
+        """Use the map, and each one that is built in its place. So do the other node and its restarts."""
+
+        def check() -> None:
+            with suppress(PanolocError, OSError):  # the open map serves while the one on disk is unusable
+                if read_manifest(path := self.map.folder.parent).data != self.map.folder.name:
+                    self.map = Map.open(path)
+                    use(self.map)
+                    self.get_logger().info(f"{path} was built anew; using the new map")
+
+        use(self.map)
+        self.every(2.0, check)
 
     def every(self, period_s: float, callback: Callable[[], object]) -> None:
         """On the wall clock, which goes on while simulated time stands still or runs backwards."""

@@ -46,11 +46,8 @@ class PlayerNode(PanolocNode):
         config = self._config
         self._bag, self._out = Bag(Path(config.bag).expanduser()), Path(config.out).expanduser()
         self._frames = BagFrames(self._bag, config.camera_topics, config.base_frame)
-        if self._frames.unmounted:
-            raise PanolocError(
-                f"{config.bag}: no transform from {config.base_frame} to the camera of "
-                f"{self._frames.unmounted[0]}; set base_frame, or use 'panoloc eval', which needs none"
-            )
+        for topic, why in self._frames.unmounted.items():
+            raise PanolocError(f"{config.bag}: {topic}: {why}; mend base_frame, or use 'panoloc eval'")
         self._truth = (
             BagTruth(self._bag, config.truth_topic) if config.truth_topic or truth_topics(self._bag) else None
         )

@@ -15,6 +15,7 @@ from panoloc_core.evaluate.pictures import fit_height
 from panoloc_core.inputs.messages import decode_image
 from panoloc_core.inputs.topics import choose_cameras, image_topics
 from panoloc_core.localize.retrieve import Retriever
+from panoloc_core.maps.map import Map
 from panoloc_core.stopwatch import Stopwatch
 from panoloc_ros import handoff
 from panoloc_ros.cameras import Arrival, CameraInput, NotReadyError
@@ -29,7 +30,7 @@ class RetrievalNode(PanolocNode):
     def __init__(self) -> None:
         super().__init__("retrieval")
         self._config: NodeConfig = self.configure(NodeConfig)
-        self._retriever = Retriever(self.map, self._config)
+        self.follow_map(self._use_map)
         # Cameras are looked for, and relative names resolved, in the namespace that holds panoloc's.
         self._scope = self.get_namespace().rpartition("/")[0]
         try:
@@ -60,6 +61,9 @@ class RetrievalNode(PanolocNode):
         self.finished = True
         self._pool.shutdown()
         super().destroy_node()
+
+    def _use_map(self, map_: Map) -> None:
+        self._retriever = Retriever(map_, self._config)
 
     def _find_cameras(self) -> None:
         types = {
@@ -126,7 +130,7 @@ class RetrievalNode(PanolocNode):
             self._verified.wait(_VERIFY_TIMEOUT_S)
 
     def _retrieve(self, camera: CameraInput, arrival: Arrival) -> None:
-        watch = Stopwatch()
+        watch, retriever = Stopwatch(), self._retriever
         watch.ms["wait"] = 1000 * (camera.served_s - arrival.at_s)
         with watch("decode"):
             image = arrival.message
@@ -134,12 +138,12 @@ class RetrievalNode(PanolocNode):
         with about("bad frame"):
             with watch("decode"):
                 rgb = decode_image(image)
-            retrieval = self._retriever.retrieve(rgb, lens, watch)
+            retrieval = retriever.retrieve(rgb, lens, watch)
         preview = (
             fit_height(rgb, handoff.PREVIEW_HEIGHT) if self.count_subscribers(self._debug_topic) else None
         )
         frame = handoff.Handoff(image.header, camera.topics.image, retrieval, watch.ms, preview)
-        candidates, features = handoff.to_messages(frame, self.map, self._config.map_frame)
+        candidates, features = handoff.to_messages(frame, retriever.map, self._config.map_frame)
         self._verified.clear()
         self._candidates.publish(candidates)
         self._features.publish(features)

@@ -13,6 +13,7 @@ from std_msgs.msg import Header
 from panoloc_core.errors import PanolocError
 from panoloc_core.evaluate.pictures import beside_match
 from panoloc_core.localize.verify import Fix, Verifier
+from panoloc_core.maps.map import Map
 from panoloc_core.stopwatch import Stopwatch
 from panoloc_ros import poses
 from panoloc_ros.clouds import to_cloud
@@ -25,7 +26,6 @@ class VerificationNode(PanolocNode):
     def __init__(self) -> None:
         super().__init__("verification")
         self._config: NodeConfig = self.configure(NodeConfig)
-        self._verifier = Verifier(self.map, self._config)
         self._geopose = None
         if self._config.publish_geopose:
             try:
@@ -42,15 +42,19 @@ class VerificationNode(PanolocNode):
         self._panoramas = self.create_publisher(
             PointCloud2, "panoramas", QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         )
-        points = poses.panorama_points(self.map, np.arange(len(self.map.places)))
-        self._panoramas.publish(to_cloud(Header(frame_id=self._config.map_frame), **points))
+        self.follow_map(self._use_map)
 
         self._frame_s = self._fix_s = -math.inf
         self._problem, self._confidence, self._latency_s = "", 0.0, 0.0
-        self._listener = HandoffListener(self, self.map, self._on_frame, self._on_problem)
+        self._listener = HandoffListener(self, self._on_frame, self._on_problem)
         self._diagnostics = Diagnostics(self)
         self.every(1.0, lambda: self._diagnostics.publish({"fixes": self._health()}))
-        latitude, longitude = self.map.meta.datum
+
+    def _use_map(self, map_: Map) -> None:
+        self._verifier = Verifier(map_, self._config)
+        points = poses.panorama_points(map_, np.arange(len(map_.places)))
+        self._panoramas.publish(to_cloud(Header(frame_id=self._config.map_frame), **points))
+        latitude, longitude = map_.meta.datum
         self.get_logger().info(
             f"{len(self.map.places)} panoramas; the map's datum is {latitude:.8f}, {longitude:.8f}"
         )

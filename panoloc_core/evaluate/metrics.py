@@ -9,8 +9,9 @@ from panoloc_core.arrays import Array
 from panoloc_core.geometry.geodesy import distance_m, to_ecef
 from panoloc_core.geometry.rotations import wrap_deg
 from panoloc_core.inputs.frame import Truth
-from panoloc_core.localize.estimate import CIRCLE_95_SIGMAS, RIGHT_WITHIN_M
+from panoloc_core.localize.estimate import CIRCLE_95_SIGMAS
 from panoloc_core.localize.localizer import Result
+from panoloc_core.localize.retrieve import RIGHT_WITHIN_M
 from panoloc_core.maps.map import Map
 
 DISTANCES_M = (1, 2, 5, 10, 25)
@@ -65,6 +66,11 @@ def summarize(outcomes: list[Outcome], off_map: list[Result]) -> dict[str, Any]:
     """The figures of metrics.json. Shares count every query, with or without a fix."""
     fixes = [one for one in outcomes if one.answered]
     in_circle = [one.error_m <= CIRCLE_95_SIGMAS * one.result.fix.sigma_m for one in fixes if one.result.fix]
+    in_interval = [
+        one.heading_error_deg <= 1.96 * one.result.fix.heading_sigma_deg
+        for one in fixes
+        if one.result.fix and one.heading_error_deg is not None
+    ]
     times = [one.result.ms | {"total": sum(one.result.ms.values())} for one in outcomes if one.result.ms]
     return {
         "queries": len(outcomes),
@@ -83,6 +89,7 @@ def summarize(outcomes: list[Outcome], off_map: list[Result]) -> dict[str, Any]:
         "wrong_fixes": sum(one.wrong_fix for one in fixes),
         "fix_error_m": percentiles([one.error_m for one in fixes]),
         "fixes_in_95_circle": float(np.mean(in_circle)) if in_circle else None,
+        "headings_in_95_interval": float(np.mean(in_interval)) if in_interval else None,
         "off_map": {"views": sum(r.fix is not None for r in off_map), "fixes": sum(map(answered, off_map))}
         if off_map
         else None,

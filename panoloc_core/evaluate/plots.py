@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from panoloc_core.evaluate.metrics import Outcome
 from panoloc_core.geometry.geodesy import to_ecef
-from panoloc_core.localize.estimate import RIGHT_WITHIN_M
+from panoloc_core.localize.retrieve import RIGHT_WITHIN_M
 from panoloc_core.maps.map import Map
 
 _BLUE, _ORANGE, _RED, _GREY = "#0b6fb8", "#e69f00", "#c8102e", "#c3c8ce"

@@ -13,8 +13,8 @@ from panoloc_core.evaluate.metrics import Outcome
 from panoloc_core.evaluate.pictures import fit_height, window
 from panoloc_core.geometry.geodesy import distance_m, to_ecef
 from panoloc_core.inputs.images import encode_jpeg
-from panoloc_core.localize.estimate import RIGHT_WITHIN_M
 from panoloc_core.localize.localizer import Result
+from panoloc_core.localize.retrieve import RIGHT_WITHIN_M
 from panoloc_core.maps.map import Map
 
 START = "<!doctype html><!-- panoloc report -->"

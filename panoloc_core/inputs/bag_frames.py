@@ -14,7 +14,7 @@ from panoloc_core.arrays import Array
 from panoloc_core.errors import PanolocError, about
 from panoloc_core.geometry.camera import Camera
 from panoloc_core.inputs.bags import Bag
-from panoloc_core.inputs.frame import Frame, Frames, seconds
+from panoloc_core.inputs.frame import Frame, Frames, failed_frame, seconds
 from panoloc_core.inputs.messages import (
     camera_from_info,
     decode_image,
@@ -68,7 +68,7 @@ class BagFrames:
     ) -> None:
         self._bag, self._base_frame, self._lens, self._tilt_deg = bag, base_frame, lens, tilt_deg
         self.cameras = {camera.image: camera for camera in bag.cameras(cameras)}
-        self.unmounted: list[str] = []
+        self.unmounted: dict[str, str] = {}  # topics without a mounting, and why
         self._transforms, self._moving = Transforms(), False
         for message in bag.messages("/tf_static"):
             self._transforms.add(message)
@@ -80,21 +80,29 @@ class BagFrames:
             self._find_mounting(camera)
 
     def frames(self) -> Frames:
-        return Frames(self._read(), self._bag.count(self.cameras))
+        return Frames(self._read_while_whole(), self._bag.count(self.cameras))
 
     def _find_mounting(self, camera: CameraTopics) -> None:
         for image in islice(self._bag.messages(camera.image), 1):
-            moves = islice(self._bag.messages("/tf"), _TF_MESSAGES_SEARCHED)
-            while self._transforms.lookup(self._base_frame, image.header.frame_id) is None:
-                if (move := next(moves, None)) is None:
-                    self.unmounted.append(camera.image)
+            try:
+                mount(self._calibrated(camera), self._first_mounting(image.header.frame_id))
+            except PanolocError as error:
+                self.unmounted[camera.image] = str(error)
+                log.warning("%s: %s; its fixes are the camera's, not the vehicle's", camera.image, error)
+            else:
+                if any(self._tilt_deg):
                     log.warning(
-                        "%s has no transform from %s to %r, so fixes from %s are the camera's own",
-                        *(self._bag.path, self._base_frame, image.header.frame_id, camera.image),
+                        "%s: the bag gives its tilt, so --pitch and --roll are not used", camera.image
                     )
-                    return
-                self._transforms.add(move)
-                self._moving = True
+
+    def _first_mounting(self, frame: str) -> Array:
+        moves = islice(self._bag.messages("/tf"), _TF_MESSAGES_SEARCHED)
+        while (mounting := self._transforms.lookup(self._base_frame, frame)) is None:
+            if (move := next(moves, None)) is None:
+                raise PanolocError(f"no transform from {self._base_frame} to {frame!r}")
+            self._transforms.add(move)
+            self._moving = True
+        return mounting
 
     def _calibrated(self, camera: CameraTopics) -> Camera:
         if self._lens:
@@ -105,6 +113,12 @@ class BagFrames:
             )
         with about(camera.info):
             return camera_from_info(info, camera.rectified)
+
+    def _read_while_whole(self) -> Iterator[Frame]:
+        try:
+            yield from self._read()
+        except PanolocError as error:
+            yield failed_frame("the rest of the bag", error)
 
     def _read(self) -> Iterator[Frame]:
         for topic, time_ns, data in self._bag.records([*self.cameras, *self._infos, *["/tf"] * self._moving]):
@@ -123,14 +137,11 @@ class BagFrames:
             image = self._bag.parse(topic, data)
             time_ns = stamp_ns(image.header) or time_ns
             camera = self._calibrated(self.cameras[topic])
-            if (mounting := self._transforms.lookup(self._base_frame, image.header.frame_id)) is None:
+            mounting = self._transforms.lookup(self._base_frame, image.header.frame_id)
+            if mounting is None or topic in self.unmounted:
                 camera = replace(camera, pitch_deg=self._tilt_deg[0], roll_deg=self._tilt_deg[1])
             else:
                 camera = mount(camera, mounting)
         except PanolocError as error:
-            return Frame(seconds(time_ns), partial(_fail, error), None, time_ns, topic)
+            return failed_frame(seconds(time_ns), error, time_ns, topic)
         return Frame(seconds(time_ns), partial(decode_image, image), camera, time_ns, topic)
-
-
-def _fail(error: PanolocError) -> Array:
-    raise error

@@ -9,7 +9,10 @@ from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores, get_typestore
 
 from panoloc_core.errors import PanolocError, UnreadableImageError, explain
+from panoloc_core.inputs.frame import BAG_SUFFIXES
 from panoloc_core.inputs.topics import CameraTopics, choose_cameras, image_topics
+
+_REPAIR = "if it is damaged, try 'mcap recover' or 'rosbag reindex'"
 
 
 class Bag:
@@ -17,7 +20,7 @@ class Bag:
         self.path, self._ros2 = path, get_typestore(Stores.ROS2_HUMBLE)
         with self._reading():
             # Bags recorded on Humble carry no type definitions.
-            self._reader = AnyReader([path], default_typestore=self._ros2)
+            self._reader = AnyReader(_parts(path), default_typestore=self._ros2)
             self._reader.open()
         self._connections = [connection for connection in self._reader.connections if connection.msgcount]
         self.types = {_absolute(connection.topic): connection.msgtype for connection in self._connections}
@@ -71,7 +74,14 @@ class Bag:
         try:
             yield
         except Exception as error:  # each storage and compression library has its own errors
-            raise PanolocError(f"{self.path}: cannot read the bag: {explain(error)}") from error
+            raise PanolocError(f"{self.path}: cannot read the bag: {explain(error)} ({_REPAIR})") from error
+
+
+def _parts(path: Path) -> list[Path]:
+    """A recorder that was killed leaves a folder of files without their metadata.yaml."""
+    if path.is_dir() and not (path / "metadata.yaml").exists():
+        return sorted(file for file in path.iterdir() if file.suffix in BAG_SUFFIXES)
+    return [path]
 
 
 def _absolute(topic: str) -> str:

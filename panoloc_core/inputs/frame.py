@@ -4,7 +4,10 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from panoloc_core.arrays import Array
+from panoloc_core.errors import PanolocError
 from panoloc_core.geometry.camera import Camera
+
+BAG_SUFFIXES = {".mcap", ".db3", ".bag"}
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,15 @@ class Frame:
     camera: Camera | None  # None only where `load` fails
     stamp_ns: int | None = None  # of a bag's frames
     topic: str = ""
+
+
+def failed_frame(name: str, problem: object, stamp_ns: int | None = None, topic: str = "") -> Frame:
+    """Stands where a frame could not be had, so that the problem gets its row."""
+
+    def fail() -> Array:
+        raise PanolocError(problem)
+
+    return Frame(name, fail, None, stamp_ns, topic)
 
 
 class Frames:

@@ -12,13 +12,12 @@ from panoloc_core.config import Config
 from panoloc_core.errors import PanolocError, UnreadableImageError, about
 from panoloc_core.geometry.camera import Camera
 from panoloc_core.inputs.calibration import camera_from_exif, read_camera
-from panoloc_core.inputs.frame import Frame, Frames, Truth
+from panoloc_core.inputs.frame import BAG_SUFFIXES, Frame, Frames, Truth, failed_frame
 from panoloc_core.inputs.images import find_images, read_rgb
 from panoloc_core.inputs.tables import Row, read_table
 
 TABLE_SUFFIXES = {".csv", ".tsv", ".txt"}
 VIDEO_SUFFIXES = {".mp4", ".mov", ".avi", ".mkv", ".webm", ".m4v"}
-BAG_SUFFIXES = {".mcap", ".db3", ".bag"}
 
 TruthOf = Callable[[int, Frame], Truth | None]  # from a frame's number and the frame
 
@@ -120,6 +119,7 @@ class FrameReader:
         video, camera = cv2.VideoCapture(str(path.resolve())), self._mounted(lens)
         if not video.isOpened():
             raise PanolocError(f"{path}: cannot read the video")
+        total = max(int(video.get(cv2.CAP_PROP_FRAME_COUNT)), 0)
         video.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
 
         def frames() -> Iterator[Frame]:
@@ -129,5 +129,7 @@ class FrameReader:
                     break
                 yield Frame(f"{path}#{index}", partial(cv2.cvtColor, bgr, cv2.COLOR_BGR2RGB), camera)
             video.release()
+            if index < 0.95 * total - 1:  # the count is an estimate in some formats
+                yield failed_frame(f"{path}#{index}", f"the video breaks off after {index} of {total} frames")
 
-        return Frames(frames(), max(int(video.get(cv2.CAP_PROP_FRAME_COUNT)), 0) or None)
+        return Frames(frames(), total or None)

@@ -22,9 +22,17 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 def find_images(folder: Path) -> list[Path]:
     """The images in a folder and below it, by name, without hidden ones."""
-    found = []
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith(".")]
+
+    def refuse(error: OSError) -> None:
+        raise PanolocError(f"{error.filename}: cannot list this folder: {error.strerror}")
+
+    found, visited = [], set()
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        if (real := os.path.realpath(parent)) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "lost+found")
         found += [Path(parent, name) for name in names if not name.startswith(".")]
     return sorted(path for path in found if path.suffix.lower() in SUFFIXES)
 

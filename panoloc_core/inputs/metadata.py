@@ -92,10 +92,15 @@ def _magnetic_model(epoch: int) -> GeoMag:
 
 
 def declination_deg(latitude: float, longitude: float, date: str) -> float:
-    """How far east of true north a compass points, by the World Magnetic Model (2010 to 2029)."""
+    """How far east of true north a compass points, by the World Magnetic Model (2010 to 2029).
+
+    Rounded to the model's accuracy, so that a stuck compass still reads the same from place to place.
+    """
     found = re.search(r"20\d\d", date)
     year = min(max(int(found[0]) if found else 2025, 2010), 2029)
-    return float(_magnetic_model(year // 5 * 5).calculate(latitude, longitude, 0, year + 0.5).d)
+    return (
+        round(2 * float(_magnetic_model(year // 5 * 5).calculate(latitude, longitude, 0, year + 0.5).d)) / 2
+    )
 
 
 def read_gpano(image: Image.Image) -> dict[str, str]:

@@ -56,10 +56,19 @@ def read_panoramas(folder: Path, positions: Path | None, skipped: Skipped) -> li
         (p for p in sorted(folder.iterdir()) if p.name.lower() == "positions.csv"), None
     )
     listed = _listed_poses(positions, list(paths), skipped) if positions else {}
-    panoramas = []
+    panoramas: list[Panorama] = []
     for name, path in track(paths.items(), "Reading metadata", len(paths)):
         try:
-            panoramas.append(_read(path, name, listed.get(name, Pose())))
+            panorama = _read(path, name, listed.get(name, Pose()))
+            if panoramas and ((last := panoramas[-1]).position, last.path.parent, last.extent) == (
+                panorama.position,
+                path.parent,
+                panorama.extent,
+            ):
+                raise PanolocError(
+                    f"it repeats the position of {last.name}, as receivers do that have lost their fix"
+                )
+            panoramas.append(panorama)
         except PanolocError as error:
             skipped.add(name, error)
     return panoramas
@@ -94,11 +103,11 @@ def _listed_poses(table: Path, names: list[str], skipped: Skipped) -> dict[str, 
         parts = PurePosixPath(normalize("NFC", name).casefold()).parts
         return ["/".join(parts[start:]) for start in range(len(parts))]
 
-    by_ending = defaultdict(list)
+    by_whole, by_ending = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
     for name in names:
-        for ending in endings(name):
-            by_ending[ending].append(name)
-            by_ending[ending.rpartition(".")[0]].append(name)
+        for depth, ending in enumerate(endings(name)):
+            for key in (ending, ending.rpartition(".")[0]):
+                (by_ending if depth else by_whole)[key].append(name)
     known, poses = set(names), dict[str, Pose]()
     rows = read_table(table)
     if not any(row.cells.keys() - {"image"} for row in rows) or any(
@@ -107,11 +116,10 @@ def _listed_poses(table: Path, names: list[str], skipped: Skipped) -> dict[str, 
         raise PanolocError(f"{table}: it needs latitude and longitude columns, or a heading column")
     for row in rows:
         pose = Pose(row.position(), *map(row.number, ("altitude", "heading", "pitch", "roll")))
-        found = (
-            [row.image]
-            if row.image in known
-            else next(filter(None, map(by_ending.get, endings(row.image))), [])
-        )
+        # One whole path must be the end of the other: "day1/1.jpg" is not "day2/1.jpg".
+        written = endings(row.image)
+        exact = [row.image] if row.image in known else next(filter(None, map(by_whole.get, written)), None)
+        found = exact or by_ending.get(written[0] if written else "", [])
         if len(found) > 1:
             raise PanolocError(f"{row.where}: {row.image} could be {found[0]} or {found[1]}; give its path")
         if not found:

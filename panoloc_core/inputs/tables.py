@@ -31,6 +31,9 @@ _ALIASES = {
     "pitch": (),
     "roll": (),
     "hfov": ("fov",),
+    "latituderef": ("gpslatituderef", "latref", "ns"),
+    "longituderef": ("gpslongituderef", "lonref", "ew"),
+    "headingref": ("gpsimgdirectionref",),
 }
 _BLANKS = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
 
@@ -59,7 +62,12 @@ class Row:
             raise PanolocError(f"{self.where}: {column} is {text!r}, which is not a decimal number")
         if column == "heading" and abs(value) > 360:
             raise PanolocError(f"{self.where}: heading {text} is not in compass degrees")
-        return value
+        reference = self.cells.get(f"{column}ref", "").upper()[:1]
+        if column == "heading" and reference == "M":
+            raise PanolocError(
+                f"{self.where}: the heading is magnetic; give true headings, or leave them to EXIF"
+            )
+        return -abs(value) if reference in ("S", "W") else value
 
     def position(self) -> tuple[float, float] | None:
         latitude, longitude = self.number("latitude"), self.number("longitude")
@@ -99,6 +107,9 @@ def _parse(path: Path, text: str, required: tuple[str, ...]) -> list[Row]:
     body = io.StringIO(text.split("\n", skipped)[-1])
     reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True, strict=False)
     header, rows = next(reader), []
+    for index in columns.values():
+        if re.search(r"\b(rad|radians|ft|feet|gon)\b", header[index].lower()):
+            raise PanolocError(f"{path}: column {header[index]!r} must be in degrees or metres")
     for cells in reader:
         if cells == header or not "".join(cells).strip() or (cells[0].startswith("#") and len(cells) == 1):
             continue

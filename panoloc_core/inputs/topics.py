@@ -7,7 +7,7 @@ from dataclasses import dataclass
 IMAGE = "sensor_msgs/msg/Image"
 COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
 CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
-_NOT_A_PICTURE = re.compile(r"depth|disparity|infra|confidence|debug|mask|/ir/", re.IGNORECASE)
+_NOT_A_PICTURE = {"depth", "disparity", "infra", "ir", "confidence", "debug", "mask", "segmentation"}
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,11 @@ class CameraTopics:
 
     @property
     def rectified(self) -> bool:
-        return "rect" in re.split(r"[/_]", self.image.replace("rectified", "rect"))
+        return bool(_words(self.image) & {"rect", "rectified", "undistorted"})
+
+
+def _words(topic: str) -> set[str]:
+    return set(re.findall("[a-z]+", topic.lower()))
 
 
 def image_topics(types: Mapping[str, str]) -> list[str]:
@@ -38,11 +42,15 @@ def choose_cameras(types: Mapping[str, str], wanted: list[str]) -> list[CameraTo
         return [
             CameraTopics(f"{topic}/compressed" if topic in only_compressed else topic) for topic in wanted
         ]
-    found = [CameraTopics(topic) for topic in images if not _NOT_A_PICTURE.search(topic)]
+    found = [CameraTopics(topic) for topic in images if not _words(topic) & _NOT_A_PICTURE]
     found = [camera for camera in found if types.get(camera.info) == CAMERA_INFO] or found
     chosen: dict[str, CameraTopics] = {}
-    for camera in sorted(
-        found, key=lambda c: (types[c.image] != IMAGE, c.rectified, "image_raw" not in c.image)
-    ):
+
+    def preference(camera: CameraTopics) -> tuple[bool, ...]:
+        words = _words(camera.image.removeprefix(camera.info.removesuffix("camera_info")))
+        unusual = bool(words - {"image", "raw", "color", "mono", "rect", "compressed"})
+        return unusual, types[camera.image] != IMAGE, camera.rectified, "raw" not in words
+
+    for camera in sorted(found, key=preference):
         chosen.setdefault(camera.info, camera)
     return list(chosen.values())

@@ -9,16 +9,16 @@ from panoloc_core.arrays import Array
 from panoloc_core.geometry.geodesy import distance_m
 from panoloc_core.geometry.rotations import wrap_deg
 from panoloc_core.localize.agreement import token_agreement
-from panoloc_core.localize.retrieve import Retrieval
+from panoloc_core.localize.retrieve import RIGHT_WITHIN_M, Retrieval
 from panoloc_core.maps.map import Places
 
-RIGHT_WITHIN_M = 25.0  # a guess farther than this from the truth is wrong
 CIRCLE_95_SIGMAS = 2.448  # the radius that holds 95% of a round Gaussian
 _BLEND_WITHIN_M = 20.0
 _BLEND_WITHIN_DEG = 45.0
 _SHARPNESS = 4
 _NOISE_SCORE = 1e-3
-_GNSS_SIGMA_M = 1.5  # no fix is better than the positions of the panoramas
+_GNSS_SIGMA_M = 1.5  # no fix is better than the poses of the panoramas
+_COMPASS_SIGMA_DEG = 3.0
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Estimate:
     ecef_m: Array
     heading_deg: float
     spread_m: float  # the error to expect from the map's layout alone; calibration scales it
+    heading_spread_deg: float  # likewise, from the parallax between the candidates
     evidence: dict[str, float]  # the higher each is, the likelier the guess
     ranked: Array  # the candidates' panoramas, best first
     azimuth_deg: float  # where the optical axis points in the best one
@@ -59,6 +60,7 @@ def estimate_pose(places: Places, retrieval: Retrieval) -> Estimate:
         ecef_m=position,
         heading_deg=float(headings_deg[best] + blend @ turn_deg) % 360,
         spread_m=math.sqrt(scatter_m2 + (poses["spacing_m"][best] / 2) ** 2 + _GNSS_SIGMA_M**2),
+        heading_spread_deg=math.sqrt(nearby @ turn_deg**2 + _COMPASS_SIGMA_DEG**2),
         evidence=evidence,
         ranked=panoramas[np.argsort(-scores, kind="stable")],
         azimuth_deg=float(wrap_deg(azimuths_deg[best])),

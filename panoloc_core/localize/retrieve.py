@@ -19,6 +19,8 @@ from panoloc_core.stopwatch import Stopwatch
 
 CANDIDATES = 20
 SAME_SPOT_M = 3.0  # of panoramas this close only the best competes, so that a dense map still offers rivals
+RIGHT_WITHIN_M = 25.0  # a guess farther than this from the truth is wrong
+_MOST_OF_ONE_PLACE = 14  # the other candidates are rivals, without which any match would look unique
 _WINDOWS_SEARCHED = 512
 
 
@@ -54,6 +56,13 @@ def find_candidates(places: Places, descriptor: Array, excluded: Array | None = 
             chosen.append(ranks[0])
             points = places.ecef_m[panoramas[ranks]]
             ranks = ranks[distance_m(points, points[0]) > SAME_SPOT_M]
+            if len(chosen) >= _MOST_OF_ONE_PLACE:
+                near = (
+                    distance_m(places.ecef_m[panoramas], places.ecef_m[panoramas[chosen[0]]])
+                    <= RIGHT_WITHIN_M
+                )
+                if near[chosen].sum() >= _MOST_OF_ONE_PLACE:
+                    ranks = ranks[~near[ranks]]
         if len(chosen) == CANDIDATES or len(panoramas) < count:
             return Candidates(panoramas[chosen], windows[chosen], similarities[chosen])
         count *= 4
@@ -61,7 +70,7 @@ def find_candidates(places: Places, descriptor: Array, excluded: Array | None = 
 
 class Retriever:
     def __init__(self, map_: Map, config: Config) -> None:
-        self._places = map_.places
+        self.map = map_
         self._backbone = Backbone(map_.folder / schema.BACKBONE, config.thread_count)
         self._head = Head.from_arrays(map_.head)
 
@@ -73,5 +82,5 @@ class Retriever:
             raw = self._backbone.view_tokens(strip)
         with watch("search"), limit_threads(1):
             tokens = self._head.whiten(raw)
-            candidates = find_candidates(self._places, self._head.describe_view(tokens))
+            candidates = find_candidates(self.map.places, self._head.describe_view(tokens))
         return Retrieval(tokens, strip.centre_deg, candidates, camera.placement)

@@ -49,6 +49,7 @@ class Verifier:
             float(self._map.places.poses["altitude_m"][estimate.ranked[0]]),
             None,
         )
+        heading_sigma_deg = calibration.heading_sigma_scale * estimate.heading_spread_deg
         if placement := retrieval.placement:
             vehicle_heading_deg = (estimate.heading_deg + placement.yaw_deg) % 360
             east_m, north_m = placement.offset_enu_m(vehicle_heading_deg)
@@ -56,14 +57,14 @@ class Verifier:
                 Datum(*position).to_geodetic(-east_m, -north_m),
                 altitude_m - placement.up_m,
             )
-            swing_m = math.hypot(east_m, north_m) * math.radians(calibration.heading_sigma_deg)
+            swing_m = math.hypot(east_m, north_m) * math.radians(heading_sigma_deg)
             sigma_m = math.sqrt(sigma_m**2 + swing_m**2 / 2)
         return Fix(
             "fix" if confidence >= self._config.min_confidence else "no_fix",
             *position,
             heading_deg=estimate.heading_deg,
             sigma_m=sigma_m,
-            heading_sigma_deg=calibration.heading_sigma_deg,
+            heading_sigma_deg=heading_sigma_deg,
             confidence=confidence,
             panorama=self._map.meta.names[estimate.ranked[0]],
             vehicle_heading_deg=vehicle_heading_deg,

@@ -11,8 +11,8 @@ from panoloc_core.arrays import Array
 from panoloc_core.features.head import Head
 from panoloc_core.geometry.geodesy import distance_m
 from panoloc_core.geometry.rotations import wrap_deg
-from panoloc_core.localize.estimate import CIRCLE_95_SIGMAS, RIGHT_WITHIN_M, Estimate, estimate_pose
-from panoloc_core.localize.retrieve import CANDIDATES, SAME_SPOT_M, Retrieval, find_candidates
+from panoloc_core.localize.estimate import CIRCLE_95_SIGMAS, Estimate, estimate_pose
+from panoloc_core.localize.retrieve import CANDIDATES, RIGHT_WITHIN_M, SAME_SPOT_M, Retrieval, find_candidates
 from panoloc_core.mapping.views import NEIGHBOURHOOD_M, View
 from panoloc_core.maps.map import Places
 from panoloc_core.maps.schema import Calibration
@@ -22,8 +22,8 @@ log = logging.getLogger(__name__)
 
 _ENOUGH_SUCCESSES = 30
 _RIDGE = 1.0
-_MIN_HEADING_SIGMA_DEG = 3.0
-_UNMEASURED_HEADING_SIGMA_DEG = 20.0
+_LEAST_SCALE = 0.7
+_UNMEASURED_HEADING_SCALE = 5.0
 
 
 @dataclass(frozen=True)
@@ -71,19 +71,19 @@ def calibrate(places: Places, head: Head, views: list[View], threads: int) -> Ca
     weights, bias = _fit_logistic(trials)
     if len(right) < _ENOUGH_SUCCESSES:
         return Calibration(
-            weights=weights, bias=bias, sigma_scale=1.0, heading_sigma_deg=_UNMEASURED_HEADING_SIGMA_DEG
+            weights=weights, bias=bias, sigma_scale=1.0, heading_sigma_scale=_UNMEASURED_HEADING_SCALE
         )
 
     # Sigma must hold for the answers that are given, so it is fitted on the more confident half.
     right.sort(key=lambda one: -sum(weights[name] * value for name, value in one.estimate.evidence.items()))
     confident = right[: max(len(right) // 2, _ENOUGH_SUCCESSES)]
     radius = np.quantile([one.error_m / one.estimate.spread_m for one in confident], 0.95)
-    heading_deg = np.quantile([one.heading_error_deg for one in confident], 0.95)
+    turn = np.quantile([one.heading_error_deg / one.estimate.heading_spread_deg for one in confident], 0.95)
     return Calibration(
         weights=weights,
         bias=bias,
-        sigma_scale=max(float(radius) / CIRCLE_95_SIGMAS, 0.7),
-        heading_sigma_deg=max(float(heading_deg) / 1.96, _MIN_HEADING_SIGMA_DEG),
+        sigma_scale=max(float(radius) / CIRCLE_95_SIGMAS, _LEAST_SCALE),
+        heading_sigma_scale=max(float(turn) / 1.96, _LEAST_SCALE),
     )
 
 

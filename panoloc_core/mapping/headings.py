@@ -8,6 +8,7 @@ assumed about how the camera was mounted.
 import logging
 from collections import Counter
 from collections.abc import Callable
+from itertools import groupby
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -24,6 +25,7 @@ from panoloc_core.progress import track_parallel
 log = logging.getLogger(__name__)
 
 BASELINE_M = (4.0, 25.0)  # nearer, position noise decides the bearing; farther, too little matches
+_STUCK_RUN = 5
 _NEIGHBOURS = 3
 _ROUNDS = 3
 _TOLERANCE_RAD = np.radians(4)
@@ -34,7 +36,7 @@ _STEPS_DEG = np.arange(grid.COLUMNS) * grid.TOKEN_DEG
 
 
 def doubtful_headings(panoramas: list[Panorama]) -> Array:
-    """Flags for headings that are absent, exactly 0, or shared by much of one camera's folder."""
+    """Flags for headings that are absent, 0, repeated in a row, or shared by much of a camera's folder."""
     groups = [(PurePosixPath(p.name).parent, p.camera_model) for p in panoramas]
     headings = [p.heading_deg for p in panoramas]
     doubtful = np.array([not heading for heading in headings])
@@ -43,7 +45,8 @@ def doubtful_headings(panoramas: list[Panorama]) -> Array:
         for index, (key, heading) in enumerate(zip(keys, headings, strict=True)):
             same = repeats[key, heading]
             doubtful[index] |= same > max(1, sizes[key] / 2) or same > max(10, sizes[key] / 5)
-    return doubtful
+    runs = [len(list(run)) for _, run in groupby(headings)]
+    return np.asarray(doubtful | (np.repeat(runs, runs) >= _STUCK_RUN))
 
 
 def resolve_headings(

@@ -14,8 +14,7 @@ from panoloc_core.geometry import grid
 from panoloc_core.geometry.geodesy import to_ecef
 from panoloc_core.inputs.images import encode_jpeg
 from panoloc_core.inputs.panoramas import Panorama
-from panoloc_core.localize.estimate import RIGHT_WITHIN_M
-from panoloc_core.localize.retrieve import SAME_SPOT_M
+from panoloc_core.localize.retrieve import RIGHT_WITHIN_M, SAME_SPOT_M
 from panoloc_core.mapping.extract import Extracted
 from panoloc_core.maps import schema
 from panoloc_core.maps.map import quantize

@@ -50,14 +50,14 @@ class Calibration(_Record):
     weights: dict[str, float]
     bias: float
     sigma_scale: float
-    heading_sigma_deg: float
+    heading_sigma_scale: float
 
 
 class Meta(_Record):
     model: str
     precision: Precision
     seed: int
-    trust_headings: bool = False
+    trust_headings: bool
     datum: tuple[float, float]
     source: str  # the panoramas' folder and table, which only `panoloc bench` reads again
     positions: str | None

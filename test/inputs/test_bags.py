@@ -2,10 +2,12 @@ import json
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pytest
 from rosbags.convert import convert
+from rosbags.highlevel import AnyReader
 from rosbags.rosbag2 import StoragePlugin
 
 from panoloc_core import Camera, PanolocError, Placement
@@ -146,3 +148,18 @@ def test_truth_is_interpolated_over_the_antimeridian_but_not_over_an_outage(tmp_
     assert truth.at(3 * second // 2).longitude == pytest.approx(-179.9999, abs=1e-7)
     assert truth.at(0) is truth.at(3 * second) is None
     assert truth.at(9 * second).longitude == pytest.approx(5)
+
+
+def test_a_bag_that_breaks_off_keeps_its_earlier_frames(drive, tmp_path, monkeypatch):
+    (write(tmp_path / "bag", drive[0]) / "metadata.yaml").unlink()
+    frames, messages = FrameReader(CameraOptions()).open([tmp_path / "bag"]), AnyReader.messages
+
+    def broken(reader, connections):
+        yield from islice(messages(reader, connections), 4)
+        raise OverflowError
+
+    monkeypatch.setattr(AnyReader, "messages", broken)
+    *whole, rest = frames
+    assert [frame.load().shape for frame in whole] == [(360, 640, 3)] * 2
+    with pytest.raises(PanolocError, match="mcap recover"):
+        rest.load()

@@ -122,7 +122,15 @@ def test_mountings_survive_tf(yaw, pitch, roll):
 
 def test_one_topic_of_each_calibrated_camera_is_chosen():
     types = dict.fromkeys(
-        ["/a/image_raw", "/a/image_rect", "/depth/image_raw", "/overlay/image", "/panoloc/debug_image"], IMAGE
+        [
+            "/a/image_raw",
+            "/a/image_rect",
+            "/b/edges",
+            "/depth/image_raw",
+            "/overlay/image",
+            "/panoloc/debug_image",
+        ],
+        IMAGE,
     )
     types |= dict.fromkeys(["/a/image_raw/compressed", "/b/image_rect_color/compressed"], COMPRESSED_IMAGE)
     types |= dict.fromkeys(["/a/camera_info", "/b/camera_info", "/depth/camera_info"], CAMERA_INFO)

@@ -122,3 +122,27 @@ def test_real_camera_files(real_data):
     assert found[0].position == pytest.approx((43.612243, 1.456385), abs=1e-6)
     assert found[2].heading_deg == pytest.approx(127.6)
     assert doubtful_headings(found).tolist() == [True, True, False, False]  # the GoPro's are stuck
+
+
+def test_a_stuck_magnetic_compass_is_doubted(tmp_path):
+    for number in range(3):
+        save(
+            tmp_path / f"{number}.jpg",
+            exif=gps_exif(51.5 + number / 1e4, -0.17, 90.0, GPSImgDirectionRef="M"),
+        )
+    assert doubtful_headings(read(tmp_path)).all()
+
+
+def test_a_repeated_position_counts_once(tmp_path):
+    for name, latitude in zip("abcd", (1, 1, 1, 2), strict=True):
+        save(tmp_path / f"{name}.jpg", exif=gps_exif(latitude, 2))
+    assert [panorama.name for panorama in read(tmp_path)] == ["a.jpg", "d.jpg"]
+
+
+def test_linked_folders_are_read_once_and_rows_keep_to_their_folder(tmp_path):
+    save(tmp_path / "elsewhere/1.jpg", exif=gps_exif(1, 2))
+    (folder := tmp_path / "in").mkdir()
+    (folder / "day2").symlink_to(tmp_path / "elsewhere")
+    (folder / "loop").symlink_to(folder)
+    (folder / "positions.csv").write_text("image,lat,lon\nday1/1.jpg,48,2")
+    assert [(panorama.name, panorama.position) for panorama in read(folder)] == [("day2/1.jpg", (1, 2))]

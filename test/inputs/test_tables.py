@@ -22,6 +22,7 @@ def read(path, content):
         "\ufeffImage;Latitude;Longitude;Heading\r\né 1.jpg;51,5;-0,25;90\r\n;;;\r\n",
         "Image survey, May\n\nfile_name\tLAT\tlng\tAzimuth (deg)\n\né 1.jpg\t51.5\t\N{MINUS SIGN}0.25\t90°\n",
         'notes, heading_deg, lon, lat, filename\n"a, b", 9e1, "-0,25", 51.5, "é 1.jpg",\n',
+        "image,GPSLatitude,GPSLatitudeRef,GPSLongitude,GPSLongitudeRef,heading\né 1.jpg,51.5,N,0.25,W,90",
         "sep=;\rimage;lat;lon;heading\ré 1.jpg;51.5;-0.25;90\r",
     ],
 )
@@ -34,6 +35,7 @@ def test_tables_as_people_save_them(tmp_path, text):
     [
         ("", "no header"),
         (HEADER, "no rows"),
+        ("image,lat,lon,heading (rad)\na.jpg,1,2,3", "in degrees"),
         ("image,x,y\na.jpg,1,2", "no latitude column"),
         (HEADER + "a.jpg,51,5,-0,25,90", "line 2: more cells"),
         ("title\n" + HEADER + "\na.jpg,north,0,0", "line 4: latitude is 'north'"),

@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 from panoloc_core import Camera, Config, Localizer, PanolocError
+from panoloc_core.localize.retrieve import find_candidates
 from panoloc_core.town.dataset import Station, drive_stations, panorama_stations, render_frame
 
 from support import errors
@@ -99,3 +100,16 @@ print(os.environ["ORT_DISABLE_TELEMETRY"])
     command = [sys.executable, "-c", script, demo / "map", demo / "town/drive/0001.jpg"]
     assert subprocess.check_output(command, text=True, env={"HOME": str(tmp_path)}).split() == ["fix", "1"]
     assert not list(tmp_path.iterdir())
+
+
+def test_a_densely_mapped_square_still_offers_rivals():
+    square = [(east, north, 0) for east in range(0, 20, 4) for north in range(0, 20, 4)]
+    points = np.array([*square, *((100 * far, 0, 0) for far in range(1, 9))], float)
+
+    class Ranked(list):
+        ecef_m = points
+
+        def search(self, *_):
+            return np.arange(len(points)), np.zeros(len(points), int), -np.arange(len(points))
+
+    assert find_candidates(Ranked(points), None).panoramas.tolist() == [*range(14), *range(25, 31)]

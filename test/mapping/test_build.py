@@ -84,6 +84,7 @@ def test_a_stuck_heading_that_cannot_be_derived_is_refused_unless_trusted(street
         ([10, 20, 20, 30, None, 0], [0, 0, 0, 0, 1, 1]),
         ([45, 45, 45, 50], [1, 1, 1, 0]),
         ([*range(1, 30), *[77] * 12], [0] * 29 + [1] * 12),
+        ([*range(1, 50), *[77] * 5], [0] * 49 + [1] * 5),
         ([45], [0]),
     ],
 )

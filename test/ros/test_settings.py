@@ -19,6 +19,7 @@ from panoloc_core.inputs.images import read_rgb
         ),
         ({}, "min_confidense: 0.5", "min_confidense: Extra inputs are not permitted"),
         ({"map": "/absent"}, "threads: 1", "/absent: not a map"),
+        ({}, "threads: [", "parse"),
         ({"cameras": "/a?b"}, "threads: 1", "bad setting: cameras"),
     ],
 )

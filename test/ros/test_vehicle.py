@@ -3,6 +3,8 @@
 import importlib.util
 import itertools
 import math
+import shutil
+import tempfile
 import unittest
 from dataclasses import replace
 from functools import partial
@@ -31,6 +33,7 @@ from panoloc_core.geometry.rotations import wrap_deg
 from panoloc_core.inputs.images import read_rgb
 from panoloc_core.inputs.messages import stamp_ns
 from panoloc_core.maps.map import Map
+from panoloc_core.maps.writer import write_map
 from panoloc_core.town import bag
 from panoloc_core.town.dataset import DATUM, Station, panorama_stations, render_frame
 from panoloc_core.town.layout import Town
@@ -40,6 +43,7 @@ TOWN, MAP = Town.generate(3, 2), Map.open(DEMO / "map")
 HERE = replace(panorama_stations(TOWN)[16], heading_deg=75)
 HERE_ECEF = to_ecef(*DATUM.to_geodetic(HERE.east_m, HERE.north_m))
 VIEW = render_frame(TOWN, HERE).rgb
+COPY = tempfile.TemporaryDirectory()
 
 
 @pytest.mark.launch_test
@@ -47,7 +51,8 @@ def generate_test_description():
     source = PythonLaunchDescriptionSource(
         str(Path(get_package_share_directory("panoloc"), "launch/localize.launch.py"))
     )
-    arguments = ARGUMENTS | {"max_latency_s": "30"}
+    shutil.copytree(DEMO / "map", COPY.name, dirs_exist_ok=True)
+    arguments = ARGUMENTS | {"map": COPY.name, "max_latency_s": "30"}
     return LaunchDescription(
         [IncludeLaunchDescription(source, launch_arguments=arguments.items()), ReadyToTest()]
     )
@@ -211,6 +216,17 @@ class TestVehicle(unittest.TestCase):
             assert off_m(self.car.answer("fix", "restart", VIEW)) < 2
             assert process_of(survivor) == before
             assert process_of(victim) != killed
+
+    def test_both_nodes_take_up_a_map_that_is_built_anew(self):
+        car = self.car
+        car.mount("anew")
+        car.answer("fix", "anew", VIEW)
+        with write_map(Path(COPY.name)) as writer:
+            shutil.copytree(MAP.folder, writer.draft, dirs_exist_ok=True)
+            meta = writer.draft / "meta.json"
+            meta.write_text(meta.read_text().replace("0016.jpg", "renamed.jpg"))
+            writer.publish()
+        car.until(lambda: "renamed.jpg" in str(car.heard["result"][-1]), lambda: car.shoot("anew", VIEW))
 
     def test_a_foreign_cloud_is_named_and_survived(self):
         self.car.until_health("fixes", "bad input", lambda: self.car.send("/panoloc/features", PointCloud2()))
