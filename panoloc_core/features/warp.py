@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import cv2
 import numpy as np
@@ -38,7 +39,7 @@ class Strip:
 @dataclass(frozen=True)
 class _Plan:
     size: tuple[int, int]  # the source is first shrunk to this, against aliasing
-    source_px: Array
+    maps: tuple[Any, Any]  # where each pixel comes from, as cv2.remap takes it
     seen: Array
     centre_deg: float = 0.0
 
@@ -63,7 +64,7 @@ def warp_panorama(image: Array, extent: Extent, pitch_deg: float, roll_deg: floa
 
 
 def _apply(plan: _Plan, image: Array) -> Strip:
-    pixels = cv2.remap(image, plan.source_px, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    pixels = cv2.remap(image, plan.maps[0], plan.maps[1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     return Strip(pixels, plan.seen, plan.centre_deg)
 
 
@@ -86,8 +87,10 @@ def _frame_plan(camera: Camera, width: int, height: int) -> _Plan:
     source_px = source_px[:, first * grid.PATCH_PX : (last + 1) * grid.PATCH_PX]
     source_px = (source_px + 0.5) * np.divide(size, (width, height)) - 0.5
     source_px = source_px.clip(-1, size).astype(np.float32)
+    # OpenCV 4 samples at 32nds of a pixel and OpenCV 5 anywhere. In fixed point, both give the same fixes.
+    maps = cv2.convertMaps(source_px[..., 0], source_px[..., 1], cv2.CV_16SC2)
     centre_deg = float(first + last + 1 - grid.MAX_VIEW_COLUMNS) / 2 * grid.TOKEN_DEG
-    return _Plan(size, source_px, seen[:, first : last + 1], centre_deg)
+    return _Plan(size, maps, seen[:, first : last + 1], centre_deg)
 
 
 @lru_cache(maxsize=4)
@@ -97,4 +100,4 @@ def _panorama_plan(extent: Extent, pitch_deg: float, roll_deg: float) -> _Plan:
         math.ceil(extent.height_deg * grid.PX_PER_DEG - 0.1),
     )
     source_px, inside = extent.project(grid.band_rays() @ level_from_camera(pitch_deg, roll_deg), *size)
-    return _Plan(size, source_px.astype(np.float32), grid.seen_tokens(inside))
+    return _Plan(size, (source_px.astype(np.float32), None), grid.seen_tokens(inside))
