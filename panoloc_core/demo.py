@@ -13,7 +13,7 @@ from panoloc_core.town.dataset import write_dataset
 _MARKER = ".panoloc-demo"
 
 
-def run_demo(out: Path, blocks: int = 2) -> dict[str, Any]:
+def run_demo(out: Path) -> dict[str, Any]:
     """Render the town into `out`, build its map and evaluate the drive."""
     if out.exists() and not (out.is_dir() and ((out / _MARKER).exists() or not any(out.iterdir()))):
         raise PanolocError(
@@ -22,6 +22,6 @@ def run_demo(out: Path, blocks: int = 2) -> dict[str, Any]:
     out.mkdir(parents=True, exist_ok=True)
     (out / _MARKER).touch()
     town = out / "town"
-    write_dataset(town, blocks=blocks)
+    write_dataset(town)
     localizer = Localizer(build_map(town / "panoramas", out / "map"))
     return evaluate(localizer, FrameReader(CameraOptions()), town / "drive.csv", town / "off-map.csv", out)

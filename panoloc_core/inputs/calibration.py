@@ -10,7 +10,7 @@ from PIL import ExifTags
 
 from panoloc_core.errors import PanolocError, about, explain
 from panoloc_core.geometry.camera import Camera
-from panoloc_core.inputs.images import open_image
+from panoloc_core.inputs.images import open_image, upright_size
 
 _FILM_DIAGONAL_MM = math.hypot(36, 24)
 _RESOLUTION_UNIT_MM = {2: 25.4, 3: 10.0, 4: 1.0}
@@ -60,7 +60,7 @@ def read_camera(path: str | Path) -> Camera:
 def camera_from_exif(path: Path) -> Camera:
     """A pinhole camera from a photo's focal length, if the file also says how large the sensor is."""
     with open_image(path) as image:
-        (width, height), exif = image.size, image.getexif()
+        (width, height), exif = upright_size(image), image.getexif()
         tags = {ExifTags.TAGS.get(key): value for key, value in exif.get_ifd(ExifTags.IFD.Exif).items()}
 
     def number(name: str) -> float:
@@ -77,5 +77,4 @@ def camera_from_exif(path: Path) -> Camera:
         )
     if not focal_px:
         raise PanolocError("the field of view is unknown: give --hfov or --camera-info (in Python, a Camera)")
-    upright_width = height if exif.get(ExifTags.Base.Orientation) in (5, 6, 7, 8) else width
-    return Camera(focal_px / upright_width, focal_px / upright_width)
+    return Camera(focal_px / width, focal_px / width)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from panoloc_core.arrays import Array
 from panoloc_core.errors import PanolocError, UnreadableImageError, explain
@@ -46,6 +46,12 @@ def open_image(path: Path) -> Iterator[Image.Image]:
         raise UnreadableImageError("not an image in a known format") from error
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise UnreadableImageError(f"cannot read the image: {explain(error)}") from error
+
+
+def upright_size(image: Image.Image) -> tuple[int, int]:
+    """Width and height as `read_rgb` turns the image."""
+    turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+    return image.size[::-1] if turned else image.size
 
 
 def read_rgb(path: Path, least_side_px: int = 720) -> Array:

@@ -12,7 +12,7 @@ from panoloc_core.errors import PanolocError
 from panoloc_core.geometry.geodesy import check_position
 from panoloc_core.geometry.sphere import Extent
 from panoloc_core.inputs import metadata
-from panoloc_core.inputs.images import find_images, open_image
+from panoloc_core.inputs.images import find_images, open_image, upright_size
 from panoloc_core.inputs.metadata import Pose
 from panoloc_core.inputs.tables import read_table
 from panoloc_core.progress import track
@@ -76,10 +76,9 @@ def read_panoramas(folder: Path, positions: Path | None, skipped: Skipped) -> li
 
 def _read(path: Path, name: str, listed: Pose) -> Panorama:
     with open_image(path) as image:
-        exif, gpano, size = image.getexif(), metadata.read_gpano(image), image.size
+        exif, gpano, size = image.getexif(), metadata.read_gpano(image), upright_size(image)
         from_exif, from_gpano = metadata.pose_from_exif(exif), metadata.pose_from_gpano(gpano)
-    width, height = size[::-1] if exif.get(ExifTags.Base.Orientation) in (5, 6, 7, 8) else size
-    extent = metadata.extent_from_gpano(gpano, width, height)
+    extent = metadata.extent_from_gpano(gpano, *size)
     if from_gpano.heading_deg == 0 and from_exif.heading_deg:  # 0 is what cameras without a compass write
         from_gpano = replace(from_gpano, heading_deg=None)
     pose = listed.over(metadata.pose_from_name(path.name)).over(from_gpano).over(from_exif)

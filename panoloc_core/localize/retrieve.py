@@ -51,18 +51,15 @@ def find_candidates(places: Places, descriptor: Array, excluded: Array | None = 
         panoramas, windows, similarities = places.search(descriptor, count)
         ranks = np.sort(np.unique(panoramas, return_index=True)[1])
         ranks = ranks[allowed[panoramas[ranks]]]
+        found_m = places.ecef_m[panoramas]
+        near = distance_m(found_m, found_m[ranks[0] if len(ranks) else 0]) <= RIGHT_WITHIN_M
         chosen: list[int] = []
         while len(ranks) and len(chosen) < CANDIDATES:
             chosen.append(ranks[0])
-            points = places.ecef_m[panoramas[ranks]]
+            points = found_m[ranks]
             ranks = ranks[distance_m(points, points[0]) > SAME_SPOT_M]
-            if len(chosen) >= _MOST_OF_ONE_PLACE:
-                near = (
-                    distance_m(places.ecef_m[panoramas], places.ecef_m[panoramas[chosen[0]]])
-                    <= RIGHT_WITHIN_M
-                )
-                if near[chosen].sum() >= _MOST_OF_ONE_PLACE:
-                    ranks = ranks[~near[ranks]]
+            if near[chosen].sum() >= _MOST_OF_ONE_PLACE:
+                ranks = ranks[~near[ranks]]
         if len(chosen) == CANDIDATES or len(panoramas) < count:
             return Candidates(panoramas[chosen], windows[chosen], similarities[chosen])
         count *= 4
