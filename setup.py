@@ -34,6 +34,7 @@ setup(
         "onnxruntime>=1.19",
         "opencv-python-headless>=4.8",
         "pillow>=11",
+        "poselib>=2.0.4",
         "pydantic>=2.5",
         "pygeomag>=1.1",
         "pyproj>=3.3",
@@ -55,6 +56,8 @@ setup(
             "torch>=2.9",
             "transformers>=4.50",
         ],
+        "tensorrt": ["cuda-bindings>=12.8", "tensorrt>=10.3,<12"],
+        "tensorrt-rtx": ["cuda-bindings>=12.8,<13", "tensorrt-rtx-cu12"],
         "dev": [
             "build",
             "hypothesis",

@@ -9,6 +9,19 @@
     # Empty takes every camera that is found.
     cameras: ""
 
+    # Follow the vehicle from frame to frame. Without it, each frame is on its own.
+    track: true
+
+    # A nav_msgs/Odometry topic that moves the tracks. Empty takes the one named odom, or else the only one.
+    # "none" takes none.
+    odometry: ""
+
+    # Without odometry, the vehicle may have moved this fast, in metres a second.
+    max_speed_mps: 40.0
+
+    # A NavSatFix topic that rules out places far from it. Empty takes none.
+    gnss_topic: ""
+
     # The vehicle's frame. TF must lead from it to each image's frame_id, which is an optical frame.
     base_frame: base_link
 
@@ -18,8 +31,14 @@
     # Turn it off where geographic_msgs is not installed.
     publish_geopose: true
 
+    # Publish the transform from map_frame to the odometry's frame. Leave it off if a filter publishes it.
+    publish_tf: false
+
     # Diagnostics call a frame "too slow" when it takes longer than this from arrival to fix.
     max_latency_s: 0.5
+
+    # What runs the networks: tensorrt (fails if it cannot), onnx (the CPU), or auto (TensorRT where it works).
+    runtime: auto
 
     # CPU threads. 0 takes one a core, up to 8.
     threads: 0

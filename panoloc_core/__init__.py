@@ -9,8 +9,9 @@ if TYPE_CHECKING:
     from panoloc_core.geometry.camera import Camera
     from panoloc_core.geometry.mounting import Placement
     from panoloc_core.inputs.calibration import read_camera
+    from panoloc_core.inputs.moment import Moment, Prior
+    from panoloc_core.localize.fix import Fix
     from panoloc_core.localize.localizer import Localizer
-    from panoloc_core.localize.verify import Fix
     from panoloc_core.mapping.build import build_map
 
 __version__ = "0.1.0"
@@ -20,8 +21,10 @@ __all__ = [
     "Config",
     "Fix",
     "Localizer",
+    "Moment",
     "PanolocError",
     "Placement",
+    "Prior",
     "build_map",
     "read_camera",
 ]
@@ -30,8 +33,10 @@ _HOMES = {
     "BuildConfig": "config",
     "Camera": "geometry.camera",
     "Config": "config",
-    "Fix": "localize.verify",
+    "Fix": "localize.fix",
     "Localizer": "localize.localizer",
+    "Moment": "inputs.moment",
+    "Prior": "inputs.moment",
     "PanolocError": "errors",
     "Placement": "geometry.mounting",
     "build_map": "mapping.build",

@@ -10,7 +10,13 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from panoloc_core.errors import PanolocError, about, explain
 
-Precision = Literal["int8", "fp32"]
+Precision = Literal["int8", "fp16", "fp32"]
+PoolingName = Literal["netvlad", "gem", "rmac"]
+NetworkKind = Literal["dinov2", "cnn", "image", "aliked"]
+LocalFeatures = Literal["aliked", "sift"]
+Runtime = Literal["auto", "onnx", "tensorrt"]
+Layers = Literal["auto", "head", "last-stage"]
+Device = Literal["auto", "cpu"]
 DEFAULT_MODEL = "dinov2-small"
 _LAUNCH_ONLY = ("map", "use_sim_time")
 
@@ -38,12 +44,24 @@ class Config(_Settings):
     min_confidence: float = Field(
         default=0.9, ge=0.0, le=1.0, description="Least probability of being within 25 m that makes a fix"
     )
+    runtime: Runtime = Field(
+        default="auto", description="tensorrt, onnx, or auto for TensorRT where it works"
+    )
     cameras: str = Field(default="", description="Image topics, separated by commas; empty finds the cameras")
+    track: bool = Field(default=True, description="Follow the vehicle through bags, videos and live frames")
+    max_speed_mps: float = Field(
+        default=40.0, ge=0.1, le=150.0, description="Bounds a step that has no odometry"
+    )
+    odometry: str = Field(default="", description="An Odometry topic; empty finds it, and 'none' takes none")
+    gnss_topic: str = Field(
+        default="", description="A NavSatFix topic to use as a coarse prior; empty takes none"
+    )
     base_frame: str = Field(default="base_link", min_length=1, description="The vehicle's TF frame")
     map_frame: str = Field(
         default="map", min_length=1, description="The frame of poses: ENU at the map's datum"
     )
     publish_geopose: bool = Field(default=True, description="Publish geopose, which needs geographic_msgs")
+    publish_tf: bool = Field(default=False, description="Publish map to odom from the tracked pose")
     max_latency_s: float = Field(
         default=0.5, ge=0.001, le=60.0, description="Diagnostics call a frame that takes longer too slow"
     )
@@ -61,10 +79,25 @@ class Config(_Settings):
 class BuildConfig(_Settings):
     """How a map is built."""
 
-    model: str = Field(default=DEFAULT_MODEL, description="A model's name, or a folder with its weights")
-    precision: Precision = Field(default="int8", description="Arithmetic of the backbone's matrix products")
+    model: str = Field(default=DEFAULT_MODEL, description="A model's name, folder or file")
+    pooling: PoolingName | None = Field(default=None, description="By default the model's own")
+    views: Literal[0, 4, 8, 12] = Field(default=0, description="Gnomonic views; 0 takes sliding windows")
+    precision: Precision = Field(default="int8", description="Arithmetic of the networks on a CPU")
+    device: Device = Field(default="auto", description="auto takes a CUDA GPU if PyTorch finds one")
+    keypoints: LocalFeatures | None = Field(default=None, description="By default ALIKED if it can be had")
+    gnss_sigma_m: float = Field(
+        default=2.0, ge=0.0, le=50.0, description="The error that the positions share"
+    )
     trust_headings: bool = Field(default=False, description="Believe headings that are all the same")
     seed: int = Field(default=0, ge=0, description="Seed of everything that is fitted to the map")
+
+
+class TrainConfig(BuildConfig):
+    """How a descriptor is trained."""
+
+    layers: Layers = Field(default="auto", description="auto is last-stage for a CNN on a GPU, and else head")
+    epochs: int = Field(default=4, ge=1, le=1000, description="Passes over the training views")
+    views_per_panorama: int = Field(default=3, ge=1, le=64, description="Altered views, the training queries")
 
 
 def load_config(path: Path | None, **overrides: Any) -> Config:

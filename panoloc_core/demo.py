@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from panoloc_core.errors import PanolocError
 from panoloc_core.evaluate.run import evaluate
+from panoloc_core.files import claim_folder
 from panoloc_core.inputs.frames import CameraOptions, FrameReader
 from panoloc_core.localize.localizer import Localizer
 from panoloc_core.mapping.build import build_map
@@ -15,12 +15,7 @@ _MARKER = ".panoloc-demo"
 
 def run_demo(out: Path) -> dict[str, Any]:
     """Render the town into `out`, build its map and evaluate the drive."""
-    if out.exists() and not (out.is_dir() and ((out / _MARKER).exists() or not any(out.iterdir()))):
-        raise PanolocError(
-            f"{out}: it exists and is not from a demo, so it is left alone; choose another --out"
-        )
-    out.mkdir(parents=True, exist_ok=True)
-    (out / _MARKER).touch()
+    claim_folder(out, _MARKER)
     town = out / "town"
     write_dataset(town)
     localizer = Localizer(build_map(town / "panoramas", out / "map"))

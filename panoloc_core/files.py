@@ -18,6 +18,10 @@ def sha256(path: Path) -> str:
     return digest.hexdigest()
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "panoloc")
+
+
 def sync(path: Path) -> None:
     """Wait until a file, or a folder's list of files, is on the disk."""
     descriptor = os.open(path, os.O_RDONLY)
@@ -38,6 +42,18 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def claim_folder(folder: Path, marker: str) -> None:
+    """Take a new or empty folder, or one that the same command marked before."""
+    if folder.exists() and not (
+        folder.is_dir() and ((folder / marker).exists() or not any(folder.iterdir()))
+    ):
+        raise PanolocError(
+            f"{folder}: it exists and is not from this command, so it is left alone; choose another --out"
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / marker).touch()
 
 
 def check_own(path: Path, start: str) -> None:

@@ -1,5 +1,6 @@
 """What the nodes share: the core's configuration as parameters, the map, and timers on the wall clock."""
 
+import logging
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -22,12 +23,27 @@ class NodeConfig(Config):
     map: str = Field(min_length=1, description="The map's folder, from 'panoloc map build'")
 
 
+class _ToRos(logging.Handler):
+    def __init__(self, node: Node) -> None:
+        super().__init__()
+        self._logger = node.get_logger()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno >= logging.WARNING:
+            self._logger.warning(record.getMessage())
+        else:
+            self._logger.info(record.getMessage())
+
+
 class PanolocNode(Node):
     finished = False
 
     def __init__(self, name: str) -> None:
         super().__init__(name, namespace="panoloc", automatically_declare_parameters_from_overrides=True)
         self._wall_clock = Clock(clock_type=ClockType.STEADY_TIME)
+        core = logging.getLogger("panoloc_core")
+        core.setLevel(logging.INFO)
+        core.addHandler(_ToRos(self))
 
     def configure(self, settings: type[NodeConfig]) -> Any:
         """Check the parameters, a misspelt name too, and declare them with descriptions and ranges."""

@@ -11,7 +11,7 @@ from std_msgs.msg import Header
 from panoloc_core.arrays import Array
 from panoloc_core.geometry.geodesy import to_ecef
 from panoloc_core.geometry.rotations import yaw_quaternion
-from panoloc_core.localize.verify import Fix
+from panoloc_core.localize.fix import Fix
 from panoloc_core.maps.map import Map
 
 DEFAULT_ALTITUDE_M = 0.0

@@ -12,7 +12,8 @@ from std_msgs.msg import Header
 
 from panoloc_core.errors import PanolocError
 from panoloc_core.evaluate.pictures import beside_match
-from panoloc_core.localize.verify import Fix, Verifier
+from panoloc_core.localize.fix import Fix
+from panoloc_core.localize.verify import Verifier
 from panoloc_core.maps.map import Map
 from panoloc_core.stopwatch import Stopwatch
 from panoloc_ros import poses

@@ -18,7 +18,7 @@ from panoloc_core.geometry.rotations import level_from_camera
 from panoloc_core.geometry.sphere import Extent
 from panoloc_core.inputs.images import read_rgb
 from panoloc_core.inputs.panoramas import Panorama
-from panoloc_core.nets.dinov2 import IMAGENET_MEAN, IMAGENET_STD
+from panoloc_core.nets.imagenet import MEAN, STD
 from panoloc_core.progress import track
 
 VIEWS = 8
@@ -51,7 +51,7 @@ class Baseline:
 
     @torch.inference_mode()
     def _tokens(self, images: Array) -> Tensor:
-        pixels = (torch.from_numpy(images) / 255 - torch.tensor(IMAGENET_MEAN)) / torch.tensor(IMAGENET_STD)
+        pixels = torch.from_numpy((images - MEAN) / STD)
         return functional.normalize(
             self._network(pixels.permute(0, 3, 1, 2)).last_hidden_state[:, 1:], dim=-1
         )

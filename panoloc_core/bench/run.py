@@ -10,6 +10,7 @@ import numpy as np
 from panoloc_core.config import BuildConfig, Config
 from panoloc_core.errors import PanolocError, about, build_extra
 from panoloc_core.evaluate.metrics import shares_within
+from panoloc_core.features.bands import sample_bands
 from panoloc_core.geometry.geodesy import distance_m, to_ecef
 from panoloc_core.geometry.rotations import wrap_deg
 from panoloc_core.inputs.frame import Truth
@@ -17,12 +18,9 @@ from panoloc_core.inputs.frames import TABLE_SUFFIXES, FrameReader
 from panoloc_core.inputs.panoramas import Skipped, read_panoramas
 from panoloc_core.inputs.tables import read_table
 from panoloc_core.localize.localizer import Localizer
-from panoloc_core.mapping.build import build_map
 from panoloc_core.maps.map import Map
-from panoloc_core.nets.weights import find_weights
 from panoloc_core.progress import batched, track
 from panoloc_core.stopwatch import Stopwatch
-from panoloc_core.train.export import backbone_onnx
 
 MAX_PANORAMAS = 5000  # the baseline keeps 2 MB of each in memory
 _TURN_FRAMES = 10  # the two take turns, so that a busy machine slows both alike
@@ -41,6 +39,9 @@ def bench(
     """Both build a map from scratch and localize every frame. Accuracy is given where there is truth."""
     with build_extra():
         from panoloc_core.bench.baseline import Baseline
+        from panoloc_core.mapping.build import build_map
+        from panoloc_core.mapping.networks import Networks
+        from panoloc_core.nets.catalog import backbone_folder
 
     meta, threads = map_.meta, config.thread_count
     folder = panoramas or Path(meta.source)
@@ -58,14 +59,17 @@ def bench(
     table = Path(meta.positions) if meta.positions else None
     build = BuildConfig(
         model=model or meta.model,
+        pooling=meta.retrieving.pooling,
+        views=meta.retrieving.views,
+        keypoints=meta.keypoints,
+        device="cpu",
         precision=meta.precision,
         seed=meta.seed,
         threads=threads,
         trust_headings=meta.trust_headings,
     )
-    weights = find_weights(build.model)
-    backbone_onnx(weights, build.precision)  # exported once a machine, so not timed
-    baseline, building = Baseline(weights, threads), Stopwatch()
+    Networks(build, sample_bands(folder, read_panoramas(folder, table, Skipped())))  # exports once, untimed
+    baseline, building = Baseline(backbone_folder(build.model), threads), Stopwatch()
     with tempfile.TemporaryDirectory() as scratch, building("panoloc"):
         build_map(folder, scratch, table, build)
     with building("baseline"):
@@ -74,7 +78,7 @@ def bench(
             raise PanolocError(f"{folder}: {missing[0]} is in the map, but not in this folder")
         baseline.build([by_name[name] for name in meta.names])
 
-    localizer = Localizer(map_, config)
+    localizer = Localizer(map_, config.model_copy(update={"runtime": "onnx"}))
     guesses: dict[str, list[Guess]] = {"panoloc": [], "baseline": []}
     watches: list[Stopwatch] = []
     for turn in batched(track(frames, "Localizing", frames.total), _TURN_FRAMES):

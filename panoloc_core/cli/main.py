@@ -11,12 +11,14 @@ from typer import Argument, Exit, Option, Typer
 from panoloc_core import __version__
 from panoloc_core.cli import options as opt
 from panoloc_core.cli.show import show_bench, show_metrics
-from panoloc_core.config import DEFAULT_MODEL, BuildConfig, Precision, load_config
+from panoloc_core.cli.train import train_app
+from panoloc_core.config import DEFAULT_MODEL, BuildConfig, LocalFeatures, Precision, load_config
 from panoloc_core.errors import PanolocError
 
 app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 map_app = Typer(no_args_is_help=True, help="Make maps.")
 app.add_typer(map_app, name="map")
+app.add_typer(train_app, name="train")
 
 
 def _print_version(asked: bool) -> None:
@@ -45,13 +47,20 @@ def demo(
 
 @map_app.command()
 def build(
-    panoramas: Annotated[Path, Argument(help="A folder of equirectangular panoramas.")],
+    panoramas: opt.Panoramas,
     out: Annotated[Path, Option(help="The map's folder: new, empty, or a map to replace.")],
-    positions: Annotated[
-        Path | None, Option(help="A table of poses. By default the folder's positions.csv.")
+    positions: opt.Positions = None,
+    model: opt.Model = DEFAULT_MODEL,
+    pooling: opt.Pooling = None,
+    views: Annotated[int, Option(help="4, 8 or 12 gnomonic views; 0 takes sliding windows.")] = 0,
+    keypoints: Annotated[
+        LocalFeatures | None, Option(help="By default aliked if it can be had, and else sift.")
     ] = None,
-    model: Annotated[str, Option(help="A model's name, or a folder with its weights.")] = DEFAULT_MODEL,
-    precision: Annotated[Precision, Option(help="Arithmetic of the backbone.")] = "int8",
+    gnss_sigma: Annotated[
+        float, Option(help="Metres by which the positions may be off together, along one axis.")
+    ] = 2.0,
+    device: opt.Device = "auto",
+    precision: Annotated[Precision, Option(help="Arithmetic of the networks on a CPU.")] = "int8",
     trust_headings: Annotated[
         bool, Option("--trust-headings", help="Believe headings that are all the same, or 0.")
     ] = False,
@@ -62,13 +71,23 @@ def build(
     from panoloc_core.mapping.build import build_map
 
     config = BuildConfig(
-        model=model, precision=precision, trust_headings=trust_headings, seed=seed, threads=threads or 0
+        model=model,
+        pooling=pooling,
+        views=views,
+        keypoints=keypoints,
+        gnss_sigma_m=gnss_sigma,
+        device=device,
+        precision=precision,
+        trust_headings=trust_headings,
+        seed=seed,
+        threads=threads or 0,
     )
     built = build_map(panoramas, out, positions, config)
     megabytes = sum(file.stat().st_size for file in built.folder.iterdir()) / 1e6
     print(
         f"Built {out}: {len(built.places)} panoramas, {len(built.meta.skipped)} skipped, {megabytes:.0f} MB"
     )
+    print(f"Landmarks: {built.meta.keypoints}; {len(built.meta.suspects)} poses are suspect")
     print(f"Datum: {built.datum.latitude:.8f}, {built.datum.longitude:.8f}")
 
 
@@ -85,9 +104,13 @@ def localize(
     roll: opt.Roll = 0.0,
     min_confidence: opt.MinConfidence = None,
     threads: opt.Threads = None,
+    runtime: opt.Runtime = None,
     settings: opt.Settings = None,
     cameras: opt.Cameras = None,
     base_frame: opt.BaseFrame = None,
+    track: opt.Track = None,
+    odometry: opt.Odometry = None,
+    gnss_topic: opt.GnssTopic = None,
 ) -> None:
     """Give each frame a position, heading, sigma and confidence."""
     from panoloc_core.inputs.frames import CameraOptions, FrameReader
@@ -95,7 +118,15 @@ def localize(
     from panoloc_core.localize.output import write_fixes
 
     config = load_config(
-        settings, min_confidence=min_confidence, threads=threads, cameras=cameras, base_frame=base_frame
+        settings,
+        min_confidence=min_confidence,
+        threads=threads,
+        runtime=runtime,
+        cameras=cameras,
+        base_frame=base_frame,
+        track=track,
+        odometry=odometry,
+        gnss_topic=gnss_topic,
     )
     localizer = Localizer.open(map_path, config)
     frames = FrameReader(CameraOptions(hfov, camera_info, pitch, roll), config).open(inputs)
@@ -116,9 +147,13 @@ def evaluate(
     roll: opt.Roll = 0.0,
     min_confidence: opt.MinConfidence = None,
     threads: opt.Threads = None,
+    runtime: opt.Runtime = None,
     settings: opt.Settings = None,
     cameras: opt.Cameras = None,
     base_frame: opt.BaseFrame = None,
+    track: opt.Track = None,
+    odometry: opt.Odometry = None,
+    gnss_topic: opt.GnssTopic = None,
     truth_topic: opt.TruthTopic = None,
 ) -> None:
     """Measure a map on frames whose positions are known."""
@@ -127,7 +162,15 @@ def evaluate(
     from panoloc_core.localize.localizer import Localizer
 
     config = load_config(
-        settings, min_confidence=min_confidence, threads=threads, cameras=cameras, base_frame=base_frame
+        settings,
+        min_confidence=min_confidence,
+        threads=threads,
+        runtime=runtime,
+        cameras=cameras,
+        base_frame=base_frame,
+        track=track,
+        odometry=odometry,
+        gnss_topic=gnss_topic,
     )
     localizer = Localizer.open(map_path, config)
     reader = FrameReader(CameraOptions(hfov, camera_info, pitch, roll), config)
@@ -135,13 +178,25 @@ def evaluate(
 
 
 @app.command()
+def export(
+    map_path: opt.MapPath,
+    out: Annotated[Path | None, Option(help="Folder for the files. By default MAP/export.")] = None,
+    tensorrt: Annotated[bool, Option("--tensorrt", help="Also compile them for this machine's GPU.")] = False,
+) -> None:
+    """Write every model that the vehicle runs as fp16 ONNX."""
+    from panoloc_core.maps.map import Map
+    from panoloc_core.train.deploy import export_map
+
+    for path, state in export_map(Map.open(map_path), out or map_path / "export", tensorrt).items():
+        print(f"Wrote {path}: {path.stat().st_size / 1e6:.1f} MB, {state}")
+
+
+@app.command()
 def bench(
     map_path: opt.MapPath,
     frames: Annotated[Path, Argument(metavar="INPUT", help="Frames. A table with positions adds accuracy.")],
     panoramas: Annotated[Path | None, Option(help="The map's panoramas, if they have moved.")] = None,
-    model: Annotated[
-        str | None, Option(help="The folder of the map's weights, if it was built from one.")
-    ] = None,
+    model: Annotated[str | None, Option(help="The map's weights, if they have moved.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
     hfov: opt.Hfov = None,
     camera_info: opt.CameraInfo = None,

@@ -5,10 +5,23 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from panoloc_core import config
+
 MapPath = Annotated[Path, Argument(metavar="MAP", help="A map made by 'panoloc map build'.")]
 Threads = Annotated[int | None, Option(help="CPU threads. By default one a core, up to 8.")]
 Settings = Annotated[Path | None, Option("--config", help="A YAML file of settings; options override it.")]
 MinConfidence = Annotated[float | None, Option(help="Least confidence that makes a fix. By default 0.9.")]
+
+Runtime = Annotated[
+    config.Runtime | None, Option(help="What runs the networks. By default auto: TensorRT where it works.")
+]
+Panoramas = Annotated[Path, Argument(help="A folder of equirectangular panoramas.")]
+Positions = Annotated[Path | None, Option(help="A table of poses. By default the folder's positions.csv.")]
+Model = Annotated[
+    str, Option(help="dinov2-small, dinov2-base, sfrs, gem, rmac, or a folder or file of weights.")
+]
+Pooling = Annotated[config.PoolingName | None, Option(help="By default the model's own.")]
+Device = Annotated[config.Device, Option(help="auto takes a CUDA GPU if PyTorch finds one.")]
 
 Cameras = Annotated[
     str | None,
@@ -16,6 +29,15 @@ Cameras = Annotated[
 ]
 BaseFrame = Annotated[
     str | None, Option(help="The vehicle's TF frame. By default base_link.", rich_help_panel="Bags")
+]
+Odometry = Annotated[
+    str | None, Option(help="The Odometry topic, or 'none'. By default it is found.", rich_help_panel="Bags")
+]
+GnssTopic = Annotated[
+    str | None, Option(help="A NavSatFix topic to use as a coarse prior.", rich_help_panel="Bags")
+]
+Track = Annotated[
+    bool | None, Option(help="Track through bags and videos. On by default.", show_default=False)
 ]
 TruthTopic = Annotated[
     str | None, Option(help="The NavSatFix topic, if there are several.", rich_help_panel="Bags")

@@ -6,7 +6,7 @@ import numpy as np
 from panoloc_core.arrays import Array
 from panoloc_core.features.warp import shrink
 from panoloc_core.geometry import grid
-from panoloc_core.localize.verify import Fix
+from panoloc_core.localize.fix import Fix
 from panoloc_core.maps.map import Map
 
 _WINDOW_DEG = 120

@@ -1,79 +1,112 @@
-"""From tokens to what is searched: whitened tokens, and NetVLAD descriptors of frames and windows."""
+"""From a network's feature map to the descriptors that are searched."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from panoloc_core.arrays import Array, unit
+from panoloc_core.arrays import Array, library, unit
+from panoloc_core.config import PoolingName
+from panoloc_core.features.pooling import Gem, NetVlad, Pooling, Rmac
 from panoloc_core.geometry import grid
 
 
 @dataclass(frozen=True)
 class Projection:
-    """Centre, project and scale to length one. Zero vectors stay zero."""
+    """Centre, project, shift and scale to length one. Zero vectors stay zero."""
 
     mean: Array
     matrix: Array
+    bias: Array | float = 0.0
 
     def __call__(self, vectors: Array) -> Array:
         rows = vectors.reshape(-1, vectors.shape[-1])
-        projected = unit((rows - self.mean) @ self.matrix) * rows.any(axis=1, keepdims=True)
-        return np.asarray(projected, np.float32).reshape(*vectors.shape[:-1], -1)
-
-
-@dataclass(frozen=True)
-class NetVlad:
-    """Soft assignment to clusters, sums of residuals, length one per cluster and then overall."""
-
-    centres: Array  # (clusters, width)
-    weight: Array  # (clusters, width)
-    bias: Array  # (clusters,)
-
-    def pool_view(self, tokens: Array) -> Array:
-        return self._normalize(self._residuals(tokens.reshape(-1, tokens.shape[-1])))
-
-    def pool_windows(self, cylinder: Array) -> Array:
-        """(WINDOWS, clusters * width): residuals are summed once a column, and the windows share them."""
-        per_column = self._residuals(cylinder.swapaxes(0, 1))
-        starts = np.arange(0, grid.COLUMNS, grid.WINDOW_STRIDE)[:, None]
-        members = ((np.arange(grid.COLUMNS) - starts) % grid.COLUMNS < grid.WINDOW_COLUMNS).astype(np.float32)
-        return self._normalize(np.tensordot(members, per_column, axes=1))
-
-    def _residuals(self, tokens: Array) -> Array:
-        """(..., n, width) to (..., clusters, width)."""
-        logits = tokens @ self.weight.T + self.bias
-        logits -= logits.max(axis=-1, keepdims=True)
-        shares = np.exp(np.maximum(logits, -20)) * (logits > -5)  # or a trace would be scaled to length one
-        shares *= tokens.any(axis=-1, keepdims=True) / shares.sum(axis=-1, keepdims=True)
-        return np.asarray(shares.swapaxes(-1, -2) @ tokens - shares.sum(axis=-2)[..., None] * self.centres)
-
-    @staticmethod
-    def _normalize(residuals: Array) -> Array:
-        return unit(unit(residuals).reshape(*residuals.shape[:-2], -1))
+        projected = unit((rows - self.mean) @ self.matrix + self.bias) * rows.any(-1)[:, None]
+        return projected.reshape(*vectors.shape[:-1], self.matrix.shape[1])  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True)
 class Head:
-    """Everything between the backbone and the index, all of it fitted to one map."""
+    """A projection of each location, the pooling, and a projection of its result. Each may be absent."""
 
-    whiten: Projection
-    vlad: NetVlad
-    reduce: Projection
+    local: Projection | None = None
+    pooling: Pooling | None = None  # none for a model that pools by itself
+    reduce: Projection | None = None
 
-    def describe_view(self, whitened: Array) -> Array:
-        return self.reduce(self.vlad.pool_view(whitened))
+    def describe_view(self, features: Array) -> Array:
+        return self.describe(features, np.zeros(1), features.shape[1])[0]  # type: ignore[no-any-return]
 
-    def describe_windows(self, whitened_cylinder: Array) -> Array:
-        return self.reduce(self.vlad.pool_windows(whitened_cylinder))
+    def describe_panorama(self, features: Array) -> Array:
+        """A descriptor for each sliding window of a cylinder, or for each of a stack of gnomonic views.
+
+        All go through the projection as one matrix, so a large PCA is read once a panorama.
+        """
+        if features.ndim == 4:
+            pooled = [self._pool(view, np.zeros(1), view.shape[1]) for view in features]
+            return self._reduce(library(features).concatenate(pooled))
+        return self.describe(features, *window_spans(features.shape[1]))
+
+    def describe(self, features: Array, starts: Array, width: float) -> Array:
+        return self._reduce(self._pool(features, starts, width))
+
+    def _pool(self, features: Array, starts: Array, width: float) -> Array:
+        features = self.local(features) if self.local else features
+        return self.pooling(features, starts, width) if self.pooling else unit(features[0])
+
+    def _reduce(self, pooled: Array) -> Array:
+        return self.reduce(pooled) if self.reduce else pooled
 
     def to_arrays(self) -> dict[str, Array]:
-        parts = vars(self).items()
-        return {f"{part}.{name}": array for part, fields in parts for name, array in vars(fields).items()}
+        pooling = "vlad" if isinstance(self.pooling, NetVlad) else "gem"
+        return to_arrays(local=self.local, reduce=self.reduce, **{pooling: self.pooling})
 
     @classmethod
-    def from_arrays(cls, arrays: dict[str, Array]) -> "Head":
-        def part(prefix: str) -> dict[str, Array]:
-            named = ((name.removeprefix(prefix), a) for name, a in arrays.items() if name.startswith(prefix))
-            return {name: array.astype(np.float32) for name, array in named}
+    def from_arrays(cls, arrays: dict[str, Array], pooling: PoolingName | None) -> "Head":
+        poolings = {
+            "netvlad": part(arrays, "vlad", NetVlad),
+            "gem": part(arrays, "gem", Gem),
+            "rmac": Rmac(),
+            None: None,
+        }
+        return cls(part(arrays, "local", Projection), poolings[pooling], part(arrays, "reduce", Projection))
 
-        return cls(Projection(**part("whiten.")), NetVlad(**part("vlad.")), Projection(**part("reduce.")))
+
+@dataclass(frozen=True)
+class Heads:
+    """All that is fitted between a map's networks and its index."""
+
+    whiten: Projection  # of the backbone's tokens, for verification
+    descriptor: Head
+    keypoints: Projection | None  # of their descriptors
+
+    def to_arrays(self) -> dict[str, Array]:
+        arrays = to_arrays(whiten=self.whiten, keypoints=self.keypoints) | self.descriptor.to_arrays()
+        matrix = arrays["reduce.matrix"]
+        return arrays | {"reduce.matrix": matrix.astype(np.float16) if abs(matrix).max() < 6e4 else matrix}
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, Array], pooling: PoolingName | None) -> "Heads":
+        arrays = {name: np.ascontiguousarray(array, np.float32) for name, array in arrays.items()}
+        return cls(
+            part(arrays, "whiten", Projection),
+            Head.from_arrays(arrays, pooling),
+            part(arrays, "keypoints", Projection),
+        )
+
+
+def window_spans(columns: int) -> tuple[Array, float]:
+    """The sliding windows, on a cylinder with this many columns."""
+    scale = columns / grid.COLUMNS
+    return np.arange(grid.WINDOWS) * grid.WINDOW_STRIDE * scale, grid.WINDOW_COLUMNS * scale
+
+
+def to_arrays(**parts: object) -> dict[str, Array]:
+    """Each part's arrays as `part.field`. A plain number is a field's default."""
+    fields = ((f"{p}.{name}", a) for p, one in parts.items() if one for name, a in vars(one).items())
+    return {name: array for name, array in fields if not isinstance(array, float)}
+
+
+def part(arrays: dict[str, Array], name: str, kind: type) -> Any:
+    """The inverse of `to_arrays` for one part; None where it is absent."""
+    fields = {key.partition(".")[2]: a for key, a in arrays.items() if key.startswith(f"{name}.")}
+    return kind(**fields) if fields else None

@@ -27,6 +27,10 @@ class Strip:
     seen: Array
     centre_deg: float = 0.0  # azimuth of its middle, from the optical axis
 
+    @property
+    def left_deg(self) -> float:
+        return self.centre_deg - self.seen.shape[1] * grid.TOKEN_DEG / 2
+
     def columns(self, first: int, count: int) -> "Strip":
         """Some columns of a full circle, wrapping round the seam."""
         pixel_columns = np.arange(first * grid.PATCH_PX, (first + count) * grid.PATCH_PX)

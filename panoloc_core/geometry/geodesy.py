@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pyproj import Geod, Transformer
 
-from panoloc_core.arrays import Array
+from panoloc_core.arrays import Array, unit
 from panoloc_core.errors import PanolocError
+from panoloc_core.geometry.vectors import turned
 
 _ELLIPSOID = Geod(ellps="WGS84")
 _CARTESIAN = Transformer.from_pipeline("+proj=cart +ellps=WGS84")
@@ -41,6 +42,27 @@ def distance_m(a_ecef: Array, b_ecef: Array) -> Array:
     return np.asarray(np.linalg.norm(a_ecef - b_ecef, axis=-1))
 
 
+def enu_axes(points_ecef: Array) -> Array:
+    """(..., 3, 3): east, north and up at points on the ellipsoid, a row each."""
+    x, y, z = np.moveaxis(points_ecef, -1, 0)
+    longitude = np.arctan2(y, x)
+    east = np.stack([-np.sin(longitude), np.cos(longitude), 0 * x], axis=-1)
+    up = unit(np.stack([x, y, z / (1 - _ELLIPSOID.es)], axis=-1))
+    return np.stack([east, np.cross(up, east), up], axis=-2)
+
+
+def offsets_enu_m(start_ecef: Array, end_ecef: Array) -> Array:
+    """East, north and up from each start to its end."""
+    return turned(enu_axes(start_ecef), end_ecef - start_ecef)
+
+
+def shifted(points_ecef: Array, offsets_m: Array) -> Array:
+    """Points moved some metres east and north. They stay on the ellipsoid, whatever the offset upward."""
+    return np.asarray(
+        points_ecef + np.einsum("...i,...ij", offsets_m[..., :2], enu_axes(points_ecef)[..., :2, :])
+    )
+
+
 def bearing_deg(start: tuple[float, float], end: tuple[float, float]) -> float:
     """Compass bearing between two (latitude, longitude) pairs."""
     return float(_ELLIPSOID.inv(start[1], start[0], end[1], end[0])[0] % 360)
@@ -67,10 +89,8 @@ class Datum:
 
     @cached_property
     def _frame(self) -> tuple[Array, Array]:
-        latitude, longitude = np.radians([self.latitude, self.longitude])
-        east = np.array([-np.sin(longitude), np.cos(longitude), 0])
-        up = np.append(np.cos(latitude) * np.array([np.cos(longitude), np.sin(longitude)]), np.sin(latitude))
-        return to_ecef(self.latitude, self.longitude), np.stack([east, np.cross(up, east)])
+        origin = to_ecef(self.latitude, self.longitude)
+        return origin, enu_axes(origin)[:2]
 
     def to_enu(self, points_ecef: Array) -> Array:
         """(..., 2) metres east and north."""

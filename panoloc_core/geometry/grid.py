@@ -38,3 +38,8 @@ def position_slots(columns: int) -> Array:
     """(ROWS, columns) indices into the backbone's position table, which lists views by their width."""
     first = ROWS * columns * (columns - 1) // 2
     return (first + np.arange(ROWS * columns, dtype=np.int64)).reshape(ROWS, columns)
+
+
+def window_centres(count: int = WINDOWS) -> Array:
+    """The middle column of each of a panorama's windows, or of its gnomonic views."""
+    return np.arange(count) * (COLUMNS // count) + WINDOW_COLUMNS // 2

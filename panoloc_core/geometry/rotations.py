@@ -47,3 +47,12 @@ def enu_from_camera(heading_deg: float, pitch_deg: float = 0.0, roll_deg: float 
     cos, sin = np.cos(yaw_rad(heading_deg)), np.sin(yaw_rad(heading_deg))
     enu_from_level = np.array([[sin, 0, cos], [-cos, 0, sin], [0, -1, 0]])
     return np.asarray(enu_from_level @ level_from_camera(pitch_deg, roll_deg))
+
+
+def attitudes_deg(enu_from_cameras: Array) -> tuple[Array, Array, Array]:
+    """Heading, pitch and roll: the inverse of `enu_from_camera`, for one rotation or many."""
+    right, down, ahead = np.moveaxis(enu_from_cameras, (-1, -2), (0, 1))
+    heading, pitch, roll = np.degrees(
+        np.arctan2([ahead[0], ahead[2], -right[2]], [ahead[1], np.hypot(ahead[0], ahead[1]), -down[2]])
+    )
+    return heading % 360, pitch, roll

@@ -1,7 +1,7 @@
 """A bag's frames, each with the calibration and mounting that it was recorded with."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from panoloc_core.arrays import Array
+from panoloc_core.config import Config
 from panoloc_core.errors import PanolocError, about
 from panoloc_core.geometry.camera import Camera
-from panoloc_core.inputs.bags import Bag
+from panoloc_core.inputs.bags import Bag, absolute
 from panoloc_core.inputs.frame import Frame, Frames, failed_frame, seconds
 from panoloc_core.inputs.messages import (
     camera_from_info,
@@ -22,6 +23,7 @@ from panoloc_core.inputs.messages import (
     mount,
     stamp_ns,
 )
+from panoloc_core.inputs.motion import NAVSAT, ODOMETRY, MotionLog, choose_odometry
 from panoloc_core.inputs.topics import CameraTopics
 
 log = logging.getLogger(__name__)
@@ -61,13 +63,12 @@ class BagFrames:
     def __init__(
         self,
         bag: Bag,
-        cameras: list[str],
-        base_frame: str,
+        config: Config,
         lens: Camera | None = None,
         tilt_deg: tuple[float, float] = (0, 0),
     ) -> None:
-        self._bag, self._base_frame, self._lens, self._tilt_deg = bag, base_frame, lens, tilt_deg
-        self.cameras = {camera.image: camera for camera in bag.cameras(cameras)}
+        self._bag, self._base_frame, self._lens, self._tilt_deg = bag, config.base_frame, lens, tilt_deg
+        self.cameras = {camera.image: camera for camera in bag.cameras(config.camera_topics)}
         self.unmounted: dict[str, str] = {}  # topics without a mounting, and why
         self._transforms, self._moving = Transforms(), False
         for message in bag.messages("/tf_static"):
@@ -78,6 +79,24 @@ class BagFrames:
             with about(bag.path):
                 self._calibrated(camera)
             self._find_mounting(camera)
+        self._motion = MotionLog(config.map_frame, config.max_speed_mps)
+        odometry = choose_odometry(bag.types, config.odometry)
+        self.odometry_topic = self._read_all(odometry, ODOMETRY, self._motion.add_odometry)
+        self.gnss_topic = self._read_all(config.gnss_topic, NAVSAT, self._motion.add_gnss)
+
+    def _read_all(self, topic: str | None, kind: str, add: Callable[[Any], None]) -> str | None:
+        if not topic:
+            return None
+        if self._bag.types.get(topic := absolute(topic)) != kind:
+            others = ", ".join(sorted(name for name, one in self._bag.types.items() if one == kind)) or "none"
+            raise PanolocError(
+                f"{self._bag.path}: no {kind} on {topic}; its topics of that type are: {others}"
+            )
+        log.info("Using %s", topic)
+        with suppress(PanolocError):  # where the bag breaks off, its frames report it
+            for message in self._bag.messages(topic):
+                add(message)
+        return topic
 
     def frames(self) -> Frames:
         return Frames(self._read_while_whole(), self._bag.count(self.cameras))
@@ -144,4 +163,7 @@ class BagFrames:
                 camera = mount(camera, mounting)
         except PanolocError as error:
             return failed_frame(seconds(time_ns), error, time_ns, topic)
-        return Frame(seconds(time_ns), partial(decode_image, image), camera, time_ns, topic)
+        moment = self._motion.moment(time_ns, self, topic)
+        if not camera.placement:  # its heading is not the vehicle's, so it is tracked on its own
+            moment = replace(moment, odometry=None, sequence=(self, topic))
+        return Frame(seconds(time_ns), partial(decode_image, image), camera, time_ns, topic, moment)

@@ -1,14 +1,13 @@
 """True positions from a bag's `NavSatFix` topic. Only evaluation reads them."""
 
-import math
-
 import numpy as np
 
 from panoloc_core.errors import PanolocError
 from panoloc_core.geometry.geodesy import from_ecef, to_ecef
-from panoloc_core.inputs.bags import Bag
+from panoloc_core.inputs.bags import Bag, absolute
 from panoloc_core.inputs.frame import Truth
 from panoloc_core.inputs.messages import stamp_ns
+from panoloc_core.inputs.motion import NAVSAT, has_position
 
 MAX_GAP_NS = 2 * 10**9
 _NEAR_NS = 5 * 10**7
@@ -16,22 +15,26 @@ _NEAR_NS = 5 * 10**7
 
 def truth_topics(bag: Bag) -> list[str]:
     """Without panoloc's own fixes, which a recording of the running nodes holds too."""
-    fixes = (topic for topic, kind in bag.types.items() if kind == "sensor_msgs/msg/NavSatFix")
+    fixes = (topic for topic, kind in bag.types.items() if kind == NAVSAT)
     return sorted(topic for topic in fixes if not topic.endswith("/panoloc/fix"))
 
 
 class BagTruth:
-    def __init__(self, bag: Bag, topic: str | None = None) -> None:
-        topics = truth_topics(bag)
+    def __init__(self, bag: Bag, topic: str | None = None, gnss_topic: str = "") -> None:
+        """`gnss_topic` reaches the localizer, so it cannot be the truth."""
+        topics, prior = truth_topics(bag), gnss_topic and absolute(gnss_topic)
+        if prior and [prior] == ([absolute(topic)] if topic else topics):
+            raise PanolocError(f"{bag.path}: {prior} is the truth, so it cannot also be gnss_topic")
+        topics = [one for one in topics if one != prior]
         if not topic and len(topics) == 1:
             topic = topics[0]
-        if not topic or (topic := "/" + topic.lstrip("/")) not in topics:
+        if not topic or (topic := absolute(topic)) not in topics:
             choice = f"name one of {', '.join(topics)} as the truth topic" if topics else "it has none"
             raise PanolocError(f"{bag.path}: the truth comes from a NavSatFix topic; {choice}")
         fixes = sorted(
             (stamp_ns(fix.header), fix.latitude, fix.longitude)
             for fix in bag.messages(topic)
-            if fix.status.status != -1 and 0 < math.hypot(fix.latitude, fix.longitude) < 360
+            if has_position(fix)
         )
         if not fixes:
             raise PanolocError(f"{bag.path}: no message on {topic} has a fix")

@@ -23,13 +23,13 @@ class Bag:
             self._reader = AnyReader(_parts(path), default_typestore=self._ros2)
             self._reader.open()
         self._connections = [connection for connection in self._reader.connections if connection.msgcount]
-        self.types = {_absolute(connection.topic): connection.msgtype for connection in self._connections}
+        self.types = {absolute(connection.topic): connection.msgtype for connection in self._connections}
 
     def close(self) -> None:
         self._reader.close()
 
     def cameras(self, wanted: list[str]) -> list[CameraTopics]:
-        cameras, images = choose_cameras(self.types, list(map(_absolute, wanted))), image_topics(self.types)
+        cameras, images = choose_cameras(self.types, list(map(absolute, wanted))), image_topics(self.types)
         missing = [camera.image for camera in cameras if camera.image not in images]
         if missing or not cameras:
             raise PanolocError(
@@ -39,14 +39,14 @@ class Bag:
         return cameras
 
     def count(self, topics: Collection[str]) -> int:
-        return sum(c.msgcount for c in self._connections if _absolute(c.topic) in topics)
+        return sum(c.msgcount for c in self._connections if absolute(c.topic) in topics)
 
     def records(self, topics: Collection[str]) -> Iterator[tuple[str, int, bytes]]:
         """Topic, time of recording in nanoseconds and serialized message, in order of time."""
-        if connections := [c for c in self._connections if _absolute(c.topic) in topics]:
+        if connections := [c for c in self._connections if absolute(c.topic) in topics]:
             with self._reading(), closing(self._reader.messages(connections)) as records:
                 for connection, time_ns, data in records:
-                    yield _absolute(connection.topic), time_ns, data
+                    yield absolute(connection.topic), time_ns, data
 
     def messages(self, topic: str) -> Iterator[Any]:
         """A topic's messages, without any that are corrupt."""
@@ -84,5 +84,5 @@ def _parts(path: Path) -> list[Path]:
     return [path]
 
 
-def _absolute(topic: str) -> str:
+def absolute(topic: str) -> str:
     return "/" + topic.lstrip("/")

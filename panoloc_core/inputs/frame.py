@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from panoloc_core.arrays import Array
 from panoloc_core.errors import PanolocError
 from panoloc_core.geometry.camera import Camera
+from panoloc_core.inputs.moment import Moment
 
 BAG_SUFFIXES = {".mcap", ".db3", ".bag"}
 
@@ -24,6 +25,7 @@ class Frame:
     camera: Camera | None  # None only where `load` fails
     stamp_ns: int | None = None  # of a bag's frames
     topic: str = ""
+    moment: Moment | None = None  # of a bag's or a video's frames
 
 
 def failed_frame(name: str, problem: object, stamp_ns: int | None = None, topic: str = "") -> Frame:

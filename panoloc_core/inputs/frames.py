@@ -14,6 +14,7 @@ from panoloc_core.geometry.camera import Camera
 from panoloc_core.inputs.calibration import camera_from_exif, read_camera
 from panoloc_core.inputs.frame import BAG_SUFFIXES, Frame, Frames, Truth, failed_frame
 from panoloc_core.inputs.images import find_images, read_rgb
+from panoloc_core.inputs.moment import Moment
 from panoloc_core.inputs.tables import Row, read_table
 
 TABLE_SUFFIXES = {".csv", ".tsv", ".txt"}
@@ -61,7 +62,7 @@ class FrameReader:
             from panoloc_core.inputs.bag_truth import BagTruth
             from panoloc_core.inputs.bags import Bag
 
-            truth = BagTruth(Bag(path), truth_topic)
+            truth = BagTruth(Bag(path), truth_topic, self._config.gnss_topic)
             return self._bag(path), lambda _, frame: truth.at(frame.stamp_ns or 0)
         rows, truths = read_table(path, required=("latitude", "longitude")), []
         for row in rows:
@@ -75,9 +76,7 @@ class FrameReader:
         from panoloc_core.inputs.bags import Bag
 
         lens, tilt_deg = self._calibrated or self._pinhole, (self._options.pitch_deg, self._options.roll_deg)
-        return BagFrames(
-            Bag(path), self._config.camera_topics, self._config.base_frame, lens, tilt_deg
-        ).frames()
+        return BagFrames(Bag(path), self._config, lens, tilt_deg).frames()
 
     def _open(self, path: Path) -> Frames:
         if not path.exists():
@@ -127,7 +126,10 @@ class FrameReader:
                 found, bgr = video.read()
                 if not found:
                     break
-                yield Frame(f"{path}#{index}", partial(cv2.cvtColor, bgr, cv2.COLOR_BGR2RGB), camera)
+                moment = Moment(video.get(cv2.CAP_PROP_POS_MSEC) / 1000, sequence=path)
+                yield Frame(
+                    f"{path}#{index}", partial(cv2.cvtColor, bgr, cv2.COLOR_BGR2RGB), camera, moment=moment
+                )
             video.release()
             if index < 0.95 * total - 1:  # the count is an estimate in some formats
                 yield failed_frame(f"{path}#{index}", f"the video breaks off after {index} of {total} frames")

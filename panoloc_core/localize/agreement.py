@@ -1,28 +1,56 @@
 """Token agreement: do a frame's tokens match a panorama's in the same arrangement?"""
 
+from dataclasses import dataclass, fields
+from functools import cached_property
+
 import numpy as np
 
 from panoloc_core.arrays import Array
 from panoloc_core.geometry import grid
-from panoloc_core.localize.retrieve import Retrieval
+from panoloc_core.localize.retrieve import Candidates, Retrieval
 from panoloc_core.maps.map import Places
 
 MARGIN_COLUMNS = 6  # how far beside the retrieved window the frame may lie
 TOLERANCE_TOKENS = 1.7  # the parallax of a few metres, and an unreported pitch
 _STEPS_PER_COLUMN = 4
 _FEW_CANDIDATES = 8
+_SHARPNESS = 4
+NOISE_SCORE = 1e-3
 
 
-def token_agreement(places: Places, retrieval: Retrieval) -> tuple[Array, Array]:
-    """For each candidate: a score, and the azimuth in degrees at which the optical axis points in it.
+@dataclass(frozen=True)
+class Scored:
+    """Parallel arrays, a row for each candidate."""
 
-    Mutual nearest neighbours vote for a shift round the cylinder. A vote counts by how much better the
-    token matches here than in the other candidates, so road and sky, which match everywhere, count little.
+    panoramas: Array
+    ecef_m: Array
+    similarities: Array  # of the descriptors
+    scores: Array
+    azimuths_deg: Array  # where the optical axis points in the panorama
+    headings_deg: Array
+    expected: Array  # flags for those from where the vehicle is expected
+
+    def __getitem__(self, which: Array) -> "Scored":
+        return Scored(*(getattr(self, field.name)[which] for field in fields(self)))
+
+    @cached_property
+    def strengths(self) -> Array:
+        return np.asarray((self.scores / self.scores.max()) ** _SHARPNESS)
+
+
+def token_agreement(
+    places: Places, retrieval: Retrieval, candidates: Candidates, expected: Array | None = None
+) -> Scored:
+    """Mutual nearest neighbours vote for a shift round the cylinder.
+
+    A vote counts by how much better the token matches here than in the other candidates, so road and sky,
+    which match everywhere, count little.
     """
-    candidates, width = retrieval.candidates, retrieval.tokens.shape[1]
+    width = retrieval.tokens.shape[1]
     rows, columns = np.nonzero(retrieval.tokens.any(axis=-1))
-    count, span = len(candidates.panoramas), width + 2 * MARGIN_COLUMNS
-    first = candidates.windows * grid.WINDOW_STRIDE + (grid.WINDOW_COLUMNS - span) // 2
+    margin = max(MARGIN_COLUMNS, grid.COLUMNS // places.windows // 2 + 2)
+    count, span = len(candidates.panoramas), width + 2 * margin
+    first = grid.window_centres(places.windows)[candidates.windows] - (span + 1) // 2
     ours = retrieval.tokens[rows, columns]
     matches = [
         _match(ours, places.tokens(p, f, span)) for p, f in zip(candidates.panoramas, first, strict=True)
@@ -38,7 +66,19 @@ def token_agreement(places: Places, retrieval: Retrieval) -> tuple[Array, Array]
     fine_shifts = np.arange(-width, span, 1 / _STEPS_PER_COLUMN)
     support = histogram @ _closeness(shifts[:, None] - fine_shifts)
     middle_column = first + fine_shifts[support.argmax(axis=1)] + width / 2
-    return support.max(axis=1) / len(rows), middle_column * grid.TOKEN_DEG - 180 - retrieval.centre_deg
+    panoramas, azimuths_deg = (
+        candidates.panoramas,
+        middle_column * grid.TOKEN_DEG - 180 - retrieval.centre_deg,
+    )
+    return Scored(
+        panoramas,
+        places.ecef_m[panoramas],
+        candidates.similarities,
+        support.max(axis=1) / len(rows) + NOISE_SCORE,
+        azimuths_deg,
+        places.poses["heading_deg"][panoramas] + azimuths_deg,
+        np.zeros(count, bool) if expected is None else expected,
+    )
 
 
 def _match(ours: Array, theirs: Array) -> tuple[Array, Array, Array]:

@@ -1,67 +1,70 @@
-"""From scored candidates to one pose, and the evidence for it."""
+"""From a frame's hypotheses to its distinct answers, and the evidence for each."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from panoloc_core.arrays import Array
 from panoloc_core.geometry.geodesy import distance_m
 from panoloc_core.geometry.rotations import wrap_deg
-from panoloc_core.localize.agreement import token_agreement
+from panoloc_core.localize.agreement import NOISE_SCORE, Scored
+from panoloc_core.localize.hypotheses import Hypothesis
 from panoloc_core.localize.retrieve import RIGHT_WITHIN_M, Retrieval
 from panoloc_core.maps.map import Places
 
 CIRCLE_95_SIGMAS = 2.448  # the radius that holds 95% of a round Gaussian
-_BLEND_WITHIN_M = 20.0
-_BLEND_WITHIN_DEG = 45.0
-_SHARPNESS = 4
-_NOISE_SCORE = 1e-3
-_GNSS_SIGMA_M = 1.5  # no fix is better than the poses of the panoramas
-_COMPASS_SIGMA_DEG = 3.0
+# This evidence compares a place with its rivals. The rest says how well the place matches in itself.
+RIVALRY = ("lead", "support", "pose_lead")
+_SAME_ANSWER_M = 5.0
+_MOST_LEAD = 8.0
 
 
 @dataclass(frozen=True)
 class Estimate:
-    ecef_m: Array
-    heading_deg: float
-    spread_m: float  # the error to expect from the map's layout alone; calibration scales it
-    heading_spread_deg: float  # likewise, from the parallax between the candidates
+    pose: Hypothesis  # with spreads that include its disagreement with the other hypotheses of that place
     evidence: dict[str, float]  # the higher each is, the likelier the guess
-    ranked: Array  # the candidates' panoramas, best first
-    azimuth_deg: float  # where the optical axis points in the best one
 
 
-def estimate_pose(places: Places, retrieval: Retrieval) -> Estimate:
-    """The best candidate's pose, drawn toward those of its neighbours that agree with it."""
-    scores, azimuths_deg = token_agreement(places, retrieval)
-    scores = scores + _NOISE_SCORE
-    panoramas, best = retrieval.candidates.panoramas, int(scores.argmax())
-    points, poses = places.ecef_m[panoramas], places.poses[panoramas]
-    headings_deg = poses["heading_deg"] + azimuths_deg
-    apart_m, turn_deg = distance_m(points, points[best]), wrap_deg(headings_deg - headings_deg[best])
-
-    strength = (scores / scores[best]) ** _SHARPNESS
-    blend = strength * (apart_m < _BLEND_WITHIN_M) * (np.abs(turn_deg) < _BLEND_WITHIN_DEG)
-    blend /= blend.sum()
-    position = blend @ points
-
-    rivals = apart_m > RIGHT_WITHIN_M
-    nearby = strength * ~rivals / strength[~rivals].sum()
-    scatter_m2 = nearby @ distance_m(points, position) ** 2 / 2
-    evidence = {
-        "agreement": math.log(scores[best]),
-        "lead": math.log(scores[best] / scores[rivals].max(initial=_NOISE_SCORE)),
-        "support": float(strength[~rivals].sum() / strength.sum()),
-        "similarity": float(retrieval.candidates.similarities[best]),
-        "tokens": math.log(retrieval.tokens.any(axis=-1).sum()),
-    }
-    return Estimate(
-        ecef_m=position,
-        heading_deg=float(headings_deg[best] + blend @ turn_deg) % 360,
-        spread_m=math.sqrt(scatter_m2 + (poses["spacing_m"][best] / 2) ** 2 + _GNSS_SIGMA_M**2),
-        heading_spread_deg=math.sqrt(nearby @ turn_deg**2 + _COMPASS_SIGMA_DEG**2),
-        evidence=evidence,
-        ranked=panoramas[np.argsort(-scores, kind="stable")],
-        azimuth_deg=float(wrap_deg(azimuths_deg[best])),
-    )
+def estimates(
+    places: Places, retrieval: Retrieval, scored: Scored, found: list[Hypothesis]
+) -> list[Estimate]:
+    """Best first."""
+    points, merits = np.array([one.ecef_m for one in found]), np.array([one.merit for one in found])
+    headings_deg, answers = np.array([one.heading_deg for one in found]), []
+    solved = np.array([one.inliers > 0 for one in found])
+    for number, one in enumerate(found):
+        apart_m = distance_m(points, one.ecef_m)
+        if (apart_m[:number] < _SAME_ANSWER_M).any():
+            continue
+        here = apart_m <= RIGHT_WITHIN_M
+        shares = np.exp(merits - merits[number]) * here * (np.arange(len(found)) >= number)
+        shares /= shares.sum()
+        pose = replace(
+            one,
+            spread_m=math.sqrt(one.spread_m**2 + shares @ apart_m**2 / 2),
+            heading_spread_deg=math.sqrt(
+                one.heading_spread_deg**2 + shares @ wrap_deg(headings_deg - one.heading_deg) ** 2
+            ),
+        )
+        near = (
+            distance_m(scored.ecef_m, one.ecef_m if solved[number] else scored.ecef_m[one.candidate])
+            <= RIGHT_WITHIN_M
+        )
+        score = scored.scores[near].max(initial=NOISE_SCORE)
+        evidence = {
+            "agreement": math.log(score),
+            "lead": math.log(score / scored.scores[~near].max(initial=NOISE_SCORE)),
+            "support": float(scored.strengths[near].sum() / scored.strengths.sum()),
+            "similarity": float(scored.similarities[one.candidate]),
+            "tokens": math.log(retrieval.tokens.any(axis=-1).sum()),
+        }
+        if places.has_landmarks:
+            evidence |= {
+                "inliers": math.log(one.inliers + 3),
+                "coverage": math.log(one.support + 3),
+                "pose_lead": float(min(merits[number] - merits[~here].max(initial=-np.inf), _MOST_LEAD)),
+                "closeness": -math.log1p((distance_m(scored.ecef_m, one.ecef_m).min() / 15) ** 2),
+                "trusted": float(not places.poses["suspect"][scored.panoramas[one.candidate]]),
+            }
+        answers.append(Estimate(pose, evidence))
+    return answers

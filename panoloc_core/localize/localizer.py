@@ -15,8 +15,10 @@ from panoloc_core.geometry.camera import Camera
 from panoloc_core.inputs.calibration import camera_from_exif
 from panoloc_core.inputs.frame import Frame, Frames
 from panoloc_core.inputs.images import as_rgb, read_rgb
+from panoloc_core.inputs.moment import Moment
+from panoloc_core.localize.fix import Fix
 from panoloc_core.localize.retrieve import Retriever
-from panoloc_core.localize.verify import Fix, Verifier
+from panoloc_core.localize.verify import Verifier
 from panoloc_core.maps.map import Map
 from panoloc_core.progress import track
 from panoloc_core.stopwatch import Stopwatch
@@ -39,6 +41,7 @@ class Localizer:
         self.map, self.config = map_, config or Config()
         self._retriever = Retriever(map_, self.config)
         self._verifier = Verifier(map_, self.config)
+        self.hint = self._verifier.hint
 
     @classmethod
     def open(cls, path: str | Path, config: Config | None = None) -> "Localizer":
@@ -49,17 +52,24 @@ class Localizer:
         image: Array | Image.Image | str | Path,
         camera: Camera | None = None,
         watch: Stopwatch | None = None,
+        *,
+        moment: Moment | None = None,
     ) -> Fix:
-        """Localize a file, or RGB or grey pixels. Only a file with a focal length needs no `camera`."""
+        """Localize a file, or RGB or grey pixels. Only a file with a focal length needs no `camera`.
+
+        With a `moment`, the frame is part of a sequence, through which the vehicle is tracked.
+        """
         if isinstance(image, str | Path):
             with about(image):
-                return self.localize(read_rgb(Path(image)), camera or camera_from_exif(Path(image)), watch)
+                return self.localize(
+                    read_rgb(Path(image)), camera or camera_from_exif(Path(image)), watch, moment=moment
+                )
         if camera is None:
             raise PanolocError("the field of view is unknown: pass a Camera, such as Camera.from_hfov(90)")
         if isinstance(image, Image.Image) and not image.mode.startswith("I"):
             image = image.convert("RGB")
         return self._verifier.verify(
-            self._retriever.retrieve(as_rgb(np.asarray(image)), camera, watch), watch
+            self._retriever.retrieve(as_rgb(np.asarray(image)), camera, watch), watch, moment
         )
 
     def localize_all(self, frames: Frames, label: str = "Localizing") -> Iterator[Result]:
@@ -70,7 +80,9 @@ class Localizer:
             try:
                 with watch("decode"):
                     rgb = frame.load()
-                result = Result(frame, self.localize(rgb, frame.camera, watch), "", watch.ms)
+                result = Result(
+                    frame, self.localize(rgb, frame.camera, watch, moment=frame.moment), "", watch.ms
+                )
                 used += 1
             except PanolocError as error:
                 result, problems = Result(frame, None, str(error), {}), problems + 1

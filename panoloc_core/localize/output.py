@@ -7,9 +7,9 @@ from pathlib import Path
 
 from panoloc_core.files import check_own, replacing
 from panoloc_core.geometry.geodesy import Datum
+from panoloc_core.localize.fix import Fix
 from panoloc_core.localize.localizer import Result
 from panoloc_core.localize.tracks import check_track_targets, write_tracks
-from panoloc_core.localize.verify import Fix
 
 COLUMNS = (
     "image",
@@ -24,6 +24,11 @@ COLUMNS = (
     "vehicle_heading",
     "camera",
     "problem",
+    "inliers",
+    "tracked_latitude",
+    "tracked_longitude",
+    "tracked_heading",
+    "tracked_sigma_m",
 )
 
 
@@ -66,7 +71,15 @@ def _row(result: Result) -> dict[str, str]:
     }
     if not fix:
         return row
+    if tracked := fix.tracked:
+        row |= {
+            "tracked_latitude": f"{tracked.latitude:.8f}",
+            "tracked_longitude": f"{tracked.longitude:.8f}",
+            "tracked_heading": _compass(tracked.heading_deg),
+            "tracked_sigma_m": f"{tracked.sigma_m:.2f}",
+        }
     return row | {
+        "inliers": str(fix.inliers),
         "status": fix.status,
         "latitude": f"{fix.latitude:.8f}",
         "longitude": f"{fix.longitude:.8f}",

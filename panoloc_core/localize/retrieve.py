@@ -1,19 +1,22 @@
 """Stage one: a frame's tokens, and the panoramas with the windows most like it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from panoloc_core.arrays import Array
 from panoloc_core.config import Config
-from panoloc_core.features.backbone import Backbone
-from panoloc_core.features.head import Head
+from panoloc_core.features.extractor import Extractor, Features
+from panoloc_core.features.head import Heads
+from panoloc_core.features.keypoints import Keypoints
 from panoloc_core.features.warp import warp_frame
+from panoloc_core.geometry import grid
 from panoloc_core.geometry.camera import Camera
 from panoloc_core.geometry.geodesy import distance_m
 from panoloc_core.geometry.mounting import Placement
-from panoloc_core.maps import schema
 from panoloc_core.maps.map import Map, Places
+from panoloc_core.maps.models import model_files
+from panoloc_core.runtime.choose import open_models
 from panoloc_core.runtime.threads import limit_threads
 from panoloc_core.stopwatch import Stopwatch
 
@@ -39,8 +42,23 @@ class Retrieval:
 
     tokens: Array  # (ROWS, columns, width), whitened; zero where the frame saw nothing
     centre_deg: float  # azimuth of the tokens' middle, from the optical axis
+    descriptor: Array
+    keypoints: Keypoints | None
     candidates: Candidates
     placement: Placement | None = None
+
+    @property
+    def left_deg(self) -> float:
+        return float(self.centre_deg - self.tokens.shape[1] * grid.TOKEN_DEG / 2)
+
+
+def search(
+    places: Places, heads: Heads, features: Features, centre_deg: float, excluded: Array | None = None
+) -> Retrieval:
+    descriptor = heads.descriptor.describe_view(features.pooled)
+    keypoints = features.keypoints and heads.keypoints and features.keypoints.projected(heads.keypoints)
+    candidates = find_candidates(places, descriptor, excluded)
+    return Retrieval(heads.whiten(features.tokens), centre_deg, descriptor, keypoints, candidates)
 
 
 def find_candidates(places: Places, descriptor: Array, excluded: Array | None = None) -> Candidates:
@@ -68,16 +86,17 @@ def find_candidates(places: Places, descriptor: Array, excluded: Array | None = 
 class Retriever:
     def __init__(self, map_: Map, config: Config) -> None:
         self.map = map_
-        self._backbone = Backbone(map_.folder / schema.BACKBONE, config.thread_count)
-        self._head = Head.from_arrays(map_.head)
+        self._extractor = Extractor(
+            open_models(model_files(map_), config), map_.meta.retrieving, map_.meta.keypoints
+        )
+        self._heads = Heads.from_arrays(map_.head, map_.meta.retrieving.pooling)
 
     def retrieve(self, rgb: Array, camera: Camera, watch: Stopwatch | None = None) -> Retrieval:
         watch = watch or Stopwatch()
         with watch("warp"):
             strip = warp_frame(rgb, camera)
-        with watch("backbone"):
-            raw = self._backbone.view_tokens(strip)
-        with watch("search"), limit_threads(1):
-            tokens = self._head.whiten(raw)
-            candidates = find_candidates(self.map.places, self._head.describe_view(tokens))
-        return Retrieval(tokens, strip.centre_deg, candidates, camera.placement)
+        with limit_threads(1):
+            features = self._extractor.of_frame(strip, watch)
+            with watch("search"):
+                retrieval = search(self.map.places, self._heads, features, strip.centre_deg)
+        return replace(retrieval, placement=camera.placement)

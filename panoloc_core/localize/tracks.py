@@ -8,7 +8,7 @@ from panoloc_core.files import check_own, replacing
 from panoloc_core.geometry.geodesy import Datum, to_ecef
 from panoloc_core.geometry.rotations import yaw_quaternion
 from panoloc_core.inputs.frame import seconds
-from panoloc_core.localize.verify import Fix
+from panoloc_core.localize.fix import Fix
 
 _STARTS = {".tum": "# panoloc track", ".geojson": '{"type": "FeatureCollection", "generator": "panoloc"'}
 _BREAK_NS = 5 * 10**9  # no line is drawn across a longer time without a fix

@@ -1,9 +1,10 @@
 """Building a map from a folder of panoramas."""
 
 import logging
-import shutil
+import math
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -11,26 +12,29 @@ import numpy as np
 from panoloc_core.arrays import Array
 from panoloc_core.config import BuildConfig
 from panoloc_core.errors import PanolocError, build_extra
-from panoloc_core.features.backbone import Backbone
+from panoloc_core.features.bands import sample_bands
 from panoloc_core.geometry.geodesy import distance_m, to_ecef
 from panoloc_core.inputs.panoramas import Panorama, Skipped, read_panoramas
-from panoloc_core.mapping.extract import extract_all
-from panoloc_core.mapping.views import cut_views
 from panoloc_core.maps import schema
 from panoloc_core.maps.map import Map, Places, read_manifest
 from panoloc_core.maps.writer import MapWriter, check_target, write_map
-from panoloc_core.nets.weights import find_weights
 from panoloc_core.runtime.threads import limit_threads
-from panoloc_core.train.export import backbone_onnx
 
 with build_extra():
+    from panoloc_core.mapping.adjust import adjust
     from panoloc_core.mapping.calibrate import calibrate
-    from panoloc_core.mapping.fit import fit_head
+    from panoloc_core.mapping.extract import extract_all
     from panoloc_core.mapping.headings import BASELINE_M, doubtful_headings, resolve_headings
-    from panoloc_core.mapping.store import pose_table, write_arrays
+    from panoloc_core.mapping.heads import fit_heads
+    from panoloc_core.mapping.networks import Networks
+    from panoloc_core.mapping.poses import find_suspects, linked, pose_table
+    from panoloc_core.mapping.store import write_arrays
+    from panoloc_core.mapping.survey import Survey, among, match_neighbours, rays_of
+    from panoloc_core.mapping.views import cut_views
 
 log = logging.getLogger(__name__)
 
+_SUSPECTS_SHOWN = 20  # meta.json has them all
 _SAME_AREA_M = 20_000
 _NO_HEADING = (
     "its heading is missing or stuck at one value, and no panorama {:g} to {:g} m away shows it clearly; "
@@ -65,18 +69,16 @@ def _build(
     skipped: Skipped,
     config: BuildConfig,
 ) -> None:
-    # Panoramas run side by side on one thread each, which is faster than each on all threads.
-    threads, model = config.thread_count, backbone_onnx(find_weights(config.model), config.precision)
-    backbone = Backbone(model, threads=1)
+    threads, networks = config.thread_count, Networks(config, sample_bands(folder, found))
     with limit_threads(1):
-        items = extract_all(found, backbone, model.name, writer.checkpoints, threads, skipped)
+        items = extract_all(found, networks, writer.checkpoints, threads, skipped)
         _require_some(folder, len(items), skipped)
         found = [item.panorama for item in items]
         ecef_m = to_ecef(*np.transpose([panorama.position for panorama in found]))
-        views = cut_views(items, ecef_m, backbone, config.seed, threads)
+        views = cut_views(items, ecef_m, networks.extractor, config.seed, threads)
     log.info("Fitting the descriptor to the map")
     with limit_threads(threads):
-        head = fit_head(items, views, config.seed)
+        heads = fit_heads(networks, items, views, config.seed)
 
     doubtful = (
         np.array([p.heading_deg is None for p in found])
@@ -85,25 +87,39 @@ def _build(
     )
     with limit_threads(1):
         headings_deg, derived = resolve_headings(
-            found, doubtful, ecef_m, lambda i: head.whiten(items[i].tokens()), threads
+            found, doubtful, ecef_m, lambda i: heads.whiten(items[i].tokens()), threads
         )
-    kept = np.isfinite(headings_deg)
+        pairs = match_neighbours(items, ecef_m, heads, threads)
+    unknown, fits = np.isnan(headings_deg), linked(len(items), pairs)
+    kept = ~unknown | fits
     for index in np.flatnonzero(~kept):
         skipped.add(found[index].name, _NO_HEADING)
     _require_some(folder, kept.sum(), skipped)
-    poses = pose_table(found, headings_deg, derived)[kept]
     items = [item for item, keep in zip(items, kept, strict=True) if keep]
     new_index = np.cumsum(kept) - 1
     views = [replace(view, panorama=int(new_index[view.panorama])) for view in views if kept[view.panorama]]
     if not views:
         raise PanolocError(f"{folder}: only {len(items)} of {len(found)} panoramas have a usable heading")
 
-    with limit_threads(threads):
-        write_arrays(writer.draft, items, poses, head)
+    pairs, names = among(pairs, kept), [item.panorama.name for item in items]
     with limit_threads(1):
-        calibration = calibrate(Places(writer.draft), head, views, threads)
+        refined = adjust(ecef_m[kept], headings_deg[kept], pairs, lambda i: rays_of(items[i]))
+        survey = Survey.make(items, heads, pairs, refined, threads)
+    poses = pose_table([item.panorama for item in items], refined, (derived | unknown)[kept])
+    suspects = find_suspects(poses, refined, pairs)
+    poses["suspect"][list(suspects)] = True
+    for index, why in islice(suspects.items(), _SUSPECTS_SHOWN):
+        log.warning("Suspect pose of %s: %s", names[index], why)
+
+    with limit_threads(threads):
+        write_arrays(writer.draft, survey, poses)
+    with limit_threads(1):
+        # Refining averages out the noise between neighbours, but not an error that they share.
+        map_sigma_m = math.hypot(config.gnss_sigma_m, refined.gnss_sigma_m / 2)
+        calibration = calibrate(Places(writer.draft), survey, views, map_sigma_m, threads)
     meta = schema.Meta(
-        model=Path(config.model).name,
+        model=str(path.resolve()) if (path := Path(config.model)).exists() else config.model,
+        retrieving=networks.retrieving,
         precision=config.precision,
         seed=config.seed,
         trust_headings=config.trust_headings,
@@ -111,11 +127,13 @@ def _build(
         source=str(folder.resolve()),
         positions=str(table) if table else None,
         calibration=calibration,
-        names=[item.panorama.name for item in items],
+        names=names,
+        suspects={names[index]: why for index, why in suspects.items()},
+        keypoints=networks.keypoints,
         skipped=dict(sorted(skipped.items())),
     )
     (writer.draft / schema.META).write_text(meta.model_dump_json(indent=1), encoding="utf-8")
-    shutil.copyfile(model, writer.draft / schema.BACKBONE)
+    networks.write(writer.draft)
 
 
 def _datum(out: Path, poses: Array, ecef_m: Array) -> tuple[float, float]:

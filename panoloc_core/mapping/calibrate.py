@@ -8,22 +8,26 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from panoloc_core.arrays import Array
-from panoloc_core.features.head import Head
+from panoloc_core.features.extractor import Features
 from panoloc_core.geometry.geodesy import distance_m
 from panoloc_core.geometry.rotations import wrap_deg
-from panoloc_core.localize.estimate import CIRCLE_95_SIGMAS, Estimate, estimate_pose
-from panoloc_core.localize.retrieve import CANDIDATES, RIGHT_WITHIN_M, SAME_SPOT_M, Retrieval, find_candidates
+from panoloc_core.localize.agreement import token_agreement
+from panoloc_core.localize.estimate import CIRCLE_95_SIGMAS, RIVALRY, Estimate, estimates
+from panoloc_core.localize.hypotheses import find_hypotheses
+from panoloc_core.localize.retrieve import CANDIDATES, RIGHT_WITHIN_M, SAME_SPOT_M, search
+from panoloc_core.mapping.survey import Survey
 from panoloc_core.mapping.views import NEIGHBOURHOOD_M, View
 from panoloc_core.maps.map import Places
-from panoloc_core.maps.schema import Calibration
+from panoloc_core.maps.schema import Calibration, Logistic
 from panoloc_core.progress import track_parallel
 
 log = logging.getLogger(__name__)
 
 _ENOUGH_SUCCESSES = 30
 _RIDGE = 1.0
-_LEAST_SCALE = 0.7
-_UNMEASURED_HEADING_SCALE = 5.0
+_LEAST_SCALES = {False: 0.7, True: 0.1}  # by whether the pose was solved
+_UNMEASURED_SCALES = {False: (1.0, 5.0), True: (1.5, 1.5)}
+_MAP_SIGMA_DEG = 1.5
 
 
 @dataclass(frozen=True)
@@ -33,64 +37,89 @@ class Trial:
     heading_error_deg: float
 
 
-def calibrate(places: Places, head: Head, views: list[View], threads: int) -> Calibration:
+def calibrate(
+    places: Places, survey: Survey, views: list[View], map_sigma_m: float, threads: int
+) -> Calibration:
     """Each view is localized twice: without its panorama, and off the map, without its neighbourhood."""
-
     tiny = len(places) < CANDIDATES
     if tiny:
         log.warning("With fewer than %d panoramas, few frames will be sure enough for a fix", CANDIDATES)
 
-    def trial(view: View, raw: Array, without_m: float) -> list[Trial]:
+    def trial(view: View, features: Features, without_m: float) -> list[Trial]:
         here = places.ecef_m[view.panorama]
         excluded = distance_m(places.ecef_m, here) <= without_m
         if excluded.all():
             return []
-        tokens = head.whiten(raw)
-        candidates = find_candidates(places, head.describe_view(tokens), excluded)
-        estimate = estimate_pose(places, Retrieval(tokens, 0.0, candidates))
-        error_m = float(distance_m(estimate.ecef_m, here)) if raw is view.tokens else np.inf
-        turn_deg = estimate.heading_deg - float(places.poses["heading_deg"][view.panorama]) - view.azimuth_deg
-        return [Trial(estimate, error_m, abs(wrap_deg(turn_deg)))]
+        without = set(np.flatnonzero(excluded).tolist())
+
+        def records(panorama: int) -> Array:
+            return (
+                survey.records(panorama, without)
+                if survey.depends(panorama, without)
+                else places.records(panorama)
+            )
+
+        retrieval = search(places, survey.heads, features, 0.0, excluded)
+        scored = token_agreement(places, retrieval, retrieval.candidates)
+        best = estimates(places, retrieval, scored, find_hypotheses(places, records, retrieval, scored))[0]
+        error_m = float(distance_m(best.pose.ecef_m, here)) if features is view.features else np.inf
+        turn_deg = (
+            best.pose.heading_deg - float(places.poses["heading_deg"][view.panorama]) - view.azimuth_deg
+        )
+        return [Trial(best, error_m, abs(wrap_deg(turn_deg)))]
 
     def both(view: View) -> list[Trial]:
         if view.mirrored is None:
-            off_map = trial(view, view.tokens, NEIGHBOURHOOD_M)
+            off_map = trial(view, view.features, NEIGHBOURHOOD_M)
         elif tiny:
             off_map = trial(view, view.mirrored, -1)
         else:  # only the nearer half of a small map can be spared
             half_m = float(np.median(distance_m(places.ecef_m, places.ecef_m[view.panorama])))
             off_map = trial(view, view.mirrored, half_m) or trial(view, view.mirrored, -1)
-        return trial(view, view.tokens, SAME_SPOT_M) + off_map
+        return trial(view, view.features, SAME_SPOT_M) + off_map
 
     trials = [one for pair in track_parallel(both, views, "Calibrating", threads) for one in pair]
     right = [one for one in trials if one.error_m <= RIGHT_WITHIN_M]
     if tiny or len(right) < _ENOUGH_SUCCESSES:
         # Too few panoramas see each other. Views against their own panorama show what a match looks like;
         # they are easier than real frames, so such a map answers only when it is very sure.
-        trials += [one for view in views for one in trial(view, view.tokens, -1)]
-    weights, bias = _fit_logistic(trials)
-    if len(right) < _ENOUGH_SUCCESSES:
-        return Calibration(
-            weights=weights, bias=bias, sigma_scale=1.0, heading_sigma_scale=_UNMEASURED_HEADING_SCALE
-        )
+        trials += [one for view in views for one in trial(view, view.features, -1)]
+    return fit_calibration(trials, right, map_sigma_m)
 
-    # Sigma must hold for the answers that are given, so it is fitted on the more confident half.
-    right.sort(key=lambda one: -sum(weights[name] * value for name, value in one.estimate.evidence.items()))
-    confident = right[: max(len(right) // 2, _ENOUGH_SUCCESSES)]
-    radius = np.quantile([one.error_m / one.estimate.spread_m for one in confident], 0.95)
-    turn = np.quantile([one.heading_error_deg / one.estimate.heading_spread_deg for one in confident], 0.95)
+
+def fit_calibration(trials: list[Trial], right: list[Trial], map_sigma_m: float) -> Calibration:
+    names = list(trials[0].estimate.evidence)
+    confidence = _fit_logistic(trials, names)
+    # Sigma must hold for the answers that are given, so it is fitted on the more confident ones.
+    right = sorted(right, key=lambda one: -confidence.probability(one.estimate.evidence))
+    right = right[: max(3 * len(right) // 4, _ENOUGH_SUCCESSES)]
+    (sigma_scale, heading_sigma_scale), solved_scales = (
+        _fit_scales(right, solved) for solved in (False, True)
+    )
     return Calibration(
-        weights=weights,
-        bias=bias,
-        sigma_scale=max(float(radius) / CIRCLE_95_SIGMAS, _LEAST_SCALE),
-        heading_sigma_scale=max(float(turn) / 1.96, _LEAST_SCALE),
+        **confidence.model_dump(),
+        match=_fit_logistic(trials, [name for name in names if name not in RIVALRY]),
+        sigma_scale=sigma_scale,
+        heading_sigma_scale=heading_sigma_scale,
+        solved_scales=solved_scales,
+        map_sigmas=(map_sigma_m, _MAP_SIGMA_DEG),
     )
 
 
-def _fit_logistic(trials: list[Trial]) -> tuple[dict[str, float], float]:
+def _fit_scales(right: list[Trial], solved: bool) -> tuple[float, float]:
+    poses = [(one, one.estimate.pose) for one in right if bool(one.estimate.pose.inliers) == solved]
+    if len(poses) < _ENOUGH_SUCCESSES:
+        return _UNMEASURED_SCALES[solved]
+    ratios = [
+        (one.error_m / pose.spread_m, one.heading_error_deg / pose.heading_spread_deg) for one, pose in poses
+    ]
+    scales = np.quantile(ratios, 0.95, axis=0) / (CIRCLE_95_SIGMAS, 1.96)
+    return tuple(np.maximum(scales, _LEAST_SCALES[solved]).tolist())
+
+
+def _fit_logistic(trials: list[Trial], names: list[str]) -> Logistic:
     """Ridge logistic regression. Weights are not negative, so more evidence never lowers confidence."""
-    names = list(trials[0].estimate.evidence)
-    evidence = np.array([list(one.estimate.evidence.values()) for one in trials])
+    evidence = np.array([[one.estimate.evidence[name] for name in names] for one in trials])
     right = np.array([one.error_m <= RIGHT_WITHIN_M for one in trials])
     mean, deviation = evidence.mean(axis=0), evidence.std(axis=0) + 1e-2
     inputs = np.column_stack([(evidence - mean) / deviation, np.ones(len(trials))])
@@ -104,4 +133,6 @@ def _fit_logistic(trials: list[Trial]) -> tuple[dict[str, float], float]:
     bounds = [(0, None)] * len(names) + [(None, None)]
     *scaled, bias = minimize(loss, np.zeros(len(names) + 1), jac=True, bounds=bounds).x
     weights = np.array(scaled) / deviation
-    return dict(zip(names, weights.tolist(), strict=True)), float(bias - weights @ mean)
+    return Logistic(
+        weights=dict(zip(names, weights.tolist(), strict=True)), bias=float(bias - weights @ mean)
+    )

@@ -1,98 +1,69 @@
 """The work that is done once a panorama, kept in checkpoints so that a build can resume."""
 
-import hashlib
 import logging
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
 
 from panoloc_core.arrays import Array
 from panoloc_core.errors import PanolocError
-from panoloc_core.features.backbone import Backbone
-from panoloc_core.features.warp import MIN_TOKENS, Strip, warp_panorama
-from panoloc_core.files import replacing
-from panoloc_core.geometry import grid
-from panoloc_core.inputs.images import decode_jpeg, encode_jpeg, read_rgb
+from panoloc_core.features.bands import identity, read_band
+from panoloc_core.features.keypoints import Keypoints
+from panoloc_core.features.warp import Strip
+from panoloc_core.inputs.images import decode_jpeg, encode_jpeg
 from panoloc_core.inputs.panoramas import Panorama, Skipped
+from panoloc_core.mapping.networks import Networks
 from panoloc_core.progress import track_parallel
+from panoloc_core.train.stash import Stash, halved
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Extracted:
-    """A panorama whose band and raw tokens wait on disk."""
+    """A panorama whose band and raw features wait on disk."""
 
     panorama: Panorama
-    checkpoint: Path
+    stash: Stash
 
     def tokens(self) -> Array:
-        return self._read("tokens").astype(np.float32)
+        return self.stash.read("tokens")
+
+    def pooled(self) -> Array:
+        """What its descriptors are made from."""
+        return self.stash.read("own" if "own" in self.stash.names() else "tokens")
+
+    def keypoints(self) -> Keypoints:
+        return Keypoints(self.stash.read("angles"), self.stash.read("descriptors"))
 
     def band(self) -> Strip:
-        return Strip(decode_jpeg(self._read("jpeg").tobytes()), self._read("seen"))
-
-    def is_done(self) -> bool:
-        try:
-            self._read("seen")
-        except (OSError, SafetensorError):
-            return False
-        return True
-
-    def _read(self, name: str) -> Array:
-        with safe_open(self.checkpoint, "numpy") as file:
-            return np.array(file.get_tensor(name))
+        return Strip(decode_jpeg(self.stash.read("jpeg").tobytes()), self.stash.read("seen"))
 
 
 def extract_all(
-    panoramas: list[Panorama],
-    backbone: Backbone,
-    model_id: str,
-    checkpoints: Path,
-    threads: int,
-    skipped: Skipped,
+    panoramas: list[Panorama], networks: Networks, checkpoints: Path, threads: int, skipped: Skipped
 ) -> list[Extracted]:
-    def checkpoint(panorama: Panorama) -> Path:
-        file = panorama.path.stat()
-        inputs = (
-            model_id,
-            panorama.name,
-            file.st_size,
-            file.st_mtime_ns,
-            panorama.extent,
-            panorama.pitch_deg,
-            panorama.roll_deg,
-        )
-        return checkpoints / f"{hashlib.sha256(ascii(inputs).encode()).hexdigest()[:24]}.safetensors"
-
     def extract(item: Extracted) -> None:
         try:
-            band = _read_band(item.panorama)
+            band = read_band(item.panorama)
         except PanolocError as error:
             skipped.add(item.panorama.name, error)
             return
-        jpeg = np.frombuffer(encode_jpeg(band.pixels, 95), np.uint8)
-        tokens = backbone.panorama_tokens(band).astype(np.float16)
-        with replacing(item.checkpoint) as scratch:
-            scratch.write_bytes(save({"tokens": tokens, "jpeg": jpeg, "seen": band.seen}))
+        features = networks.extractor.of_panorama(band)
+        assert features.keypoints
+        item.stash.write(
+            angles=features.keypoints.angles_deg,
+            descriptors=halved(features.keypoints.descriptors),
+            jpeg=np.frombuffer(encode_jpeg(band.pixels, 95), np.uint8),
+            seen=band.seen,
+            tokens=halved(features.tokens),
+            **({} if features.own is None else {"own": halved(features.own)}),
+        )
 
-    items = [Extracted(panorama, checkpoint(panorama)) for panorama in panoramas]
-    pending = [item for item in items if not item.is_done()]
+    items = [Extracted(one, Stash(checkpoints, networks.key, identity(one))) for one in panoramas]
+    pending = [item for item in items if not item.stash.names()]
     if len(pending) < len(items):
         log.info("Resuming: %d of %d panoramas are already done", len(items) - len(pending), len(items))
     track_parallel(extract, pending, "Describing panoramas", threads)
     return [item for item in items if item.panorama.name not in skipped]
-
-
-def _read_band(panorama: Panorama) -> Strip:
-    extent = panorama.extent
-    rgb = read_rgb(panorama.path, round(min(extent.width_deg, extent.height_deg) * grid.PX_PER_DEG) or 1)
-    band = warp_panorama(rgb, extent, panorama.pitch_deg, panorama.roll_deg)
-    if band.seen.sum() < MIN_TOKENS:
-        raise PanolocError("its crop holds too little of the band round the horizon")
-    if band.pixels.std(axis=(0, 1)).max() < 1:
-        raise PanolocError("the image is blank")
-    return band

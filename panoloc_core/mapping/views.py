@@ -1,18 +1,17 @@
-"""Views cut from the map's own panoramas and made to look like another camera on another day."""
+"""The map's training and calibration queries: altered views of its own panoramas."""
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from panoloc_core.arrays import Array
-from panoloc_core.features.backbone import Backbone
-from panoloc_core.features.warp import MIN_TOKENS, Strip
+from panoloc_core.features.extractor import Extractor, Features
+from panoloc_core.features.warp import Strip
 from panoloc_core.geometry import grid
 from panoloc_core.geometry.geodesy import distance_m
-from panoloc_core.inputs.images import decode_jpeg, encode_jpeg
 from panoloc_core.mapping.extract import Extracted
 from panoloc_core.progress import track_parallel
+from panoloc_core.train.augment import frame_like
 
 MIN_VIEWS, MAX_VIEWS = 96, 448
 NEIGHBOURHOOD_M = 50.0
@@ -22,52 +21,25 @@ NEIGHBOURHOOD_M = 50.0
 class View:
     panorama: int
     first_column: int
-    tokens: Array  # raw, (ROWS, columns, width)
-    mirrored: Array | None  # a stand-in for a place off the map, where the map is too small to supply one
+    features: Features
+    mirrored: Features | None  # a stand-in for a place off the map, where the map is too small to supply one
 
     @property
     def azimuth_deg(self) -> float:
-        return float((self.first_column + self.tokens.shape[1] / 2) * grid.TOKEN_DEG - 180)
+        return float((self.first_column + self.features.tokens.shape[1] / 2) * grid.TOKEN_DEG - 180)
 
 
 def cut_views(
-    items: list[Extracted], ecef_m: Array, backbone: Backbone, seed: int, threads: int
+    items: list[Extracted], ecef_m: Array, extractor: Extractor, seed: int, threads: int
 ) -> list[View]:
     count = int(np.clip(2 * len(items), MIN_VIEWS, MAX_VIEWS))
 
     def cut(number: int) -> View:
-        random = np.random.default_rng([seed, number])
         panorama = number * len(items) // count
-        first, strip = _frame_like(items[panorama].band(), random)
-        strip = Strip(_other_day(strip.pixels, random), strip.seen)
+        first, strip = frame_like(items[panorama].band(), np.random.default_rng([seed, number]))
         mirrored = None
         if (distance_m(ecef_m, ecef_m[panorama]) <= NEIGHBOURHOOD_M).mean() > 0.5:
-            mirrored = backbone.view_tokens(Strip(strip.pixels[:, ::-1], strip.seen[:, ::-1]))
-        return View(panorama, first, backbone.view_tokens(strip), mirrored)
+            mirrored = extractor.of_frame(Strip(strip.pixels[:, ::-1], strip.seen[:, ::-1]))
+        return View(panorama, first, extractor.of_frame(strip), mirrored)
 
     return track_parallel(cut, range(count), "Cutting training views", threads)
-
-
-def _frame_like(band: Strip, random: np.random.Generator) -> tuple[int, Strip]:
-    """What a roughly level camera with a lens of 40° to 120° would see."""
-    width = int(random.integers(8, grid.MAX_VIEW_COLUMNS + 1))
-    first = int(random.choice(np.flatnonzero(band.seen.any(axis=0)))) - width // 2
-    strip = band.columns(first, width)
-    elevations_deg = grid.TOP_DEG - (np.arange(grid.ROWS) + 0.5) * grid.TOKEN_DEG
-    half_height_deg = width * grid.TOKEN_DEG / 2 * random.uniform(0.6, 0.9)
-    seen = strip.seen & (np.abs(elevations_deg - random.uniform(0, 8)) < half_height_deg)[:, None]
-    return first, Strip(strip.pixels, seen if seen.sum() >= MIN_TOKENS else strip.seen)
-
-
-def _other_day(rgb: Array, random: np.random.Generator) -> Array:
-    """Change saturation, gamma, white balance and exposure; add patchy light, blur, noise and JPEG."""
-    image = rgb.astype(np.float32) / 255
-    grey = image.mean(axis=2, keepdims=True)
-    image = (grey + (image - grey) * random.uniform(0, 1.3)).clip(0, 1) ** random.uniform(0.6, 1.6)
-    light = (
-        np.exp(random.normal(0, 0.25, (4, 6, 1))) * random.uniform(0.85, 1.15, 3) * random.uniform(0.7, 1.2)
-    )
-    image *= cv2.resize(light.astype(np.float32), rgb.shape[1::-1], interpolation=cv2.INTER_CUBIC)
-    image = cv2.GaussianBlur(image, (0, 0), random.uniform(0.3, 1.2))
-    image += random.standard_normal(image.shape, np.float32) * random.uniform(0, 0.02)
-    return decode_jpeg(encode_jpeg((image * 255).clip(0, 255).astype(np.uint8), int(random.integers(40, 96))))

@@ -21,12 +21,6 @@ from panoloc_core.maps import schema
 from panoloc_core.maps.schema import Manifest, Meta
 
 
-def quantize(tokens: Array) -> Array:
-    """Each token fills int8's range. Its scale need not be kept: tokens have length one."""
-    peak = np.maximum(np.abs(tokens).max(axis=-1, keepdims=True), 1e-9)
-    return np.asarray(np.rint(tokens * (127 / peak)), np.int8)
-
-
 class Places:
     """What is searched: the panoramas' poses, tokens and window descriptors, mapped from a data folder."""
 
@@ -34,9 +28,13 @@ class Places:
         self.poses: Array = np.load(folder / schema.POSES)
         self.ecef_m = to_ecef(self.poses["latitude"], self.poses["longitude"])
         self._tokens = np.asarray(np.load(folder / schema.TOKENS, mmap_mode="r"))
+        self.has_landmarks = (folder / schema.LANDMARKS).exists()
+        if self.has_landmarks:
+            self._landmarks = np.asarray(np.load(folder / schema.LANDMARKS, mmap_mode="r"))
         self.token_width: int = self._tokens.shape[-1]
         self._index = faiss.read_index(str(folder / schema.INDEX), faiss.IO_FLAG_MMAP_IFC)
-        if not len(self.poses) == len(self._tokens) == self._index.ntotal / grid.WINDOWS:
+        self.windows, rest = divmod(self._index.ntotal, len(self.poses))  # or gnomonic views
+        if rest or len(self.poses) != len(self._tokens):
             raise ValueError("its files disagree on the number of panoramas")
 
     def __len__(self) -> int:
@@ -45,7 +43,19 @@ class Places:
     def search(self, descriptor: Array, count: int) -> tuple[Array, Array, Array]:
         """Panorama, window and similarity of the best `count` windows, best first."""
         similarities, ids = self._index.search(descriptor[None], min(count, self._index.ntotal))
-        return ids[0] // grid.WINDOWS, ids[0] % grid.WINDOWS, similarities[0]
+        return ids[0] // self.windows, ids[0] % self.windows, similarities[0]
+
+    def similarities(self, descriptor: Array, panoramas: Array) -> Array:
+        """(panoramas, windows)."""
+        ids = panoramas[:, None] * self.windows + np.arange(self.windows)
+        return np.asarray(self._index.reconstruct_batch(ids.ravel()) @ descriptor).reshape(ids.shape)
+
+    def records(self, panorama: int) -> Array:
+        """Its landmarks, as stored."""
+        return np.asarray(self._landmarks[panorama])
+
+    def cylinder(self, panorama: int) -> Array:
+        return unit(self._tokens[panorama].astype(np.float32))
 
     def tokens(self, panorama: int, first_column: int, count: int) -> Array:
         """(count, ROWS, width) tokens of some columns, wrapping round the seam."""
@@ -75,12 +85,15 @@ class Map:
                     raise ValueError(f"{manifest.data}/{name} is missing")
                 if sha256(folder / name) != manifest.sha256.get(name):
                     raise ValueError(f"{manifest.data}/{name} does not match its checksum")
+            head = load_file(folder / schema.HEAD)
+            if manifest.version == 1:  # its descriptor pools the whitened tokens
+                head |= {f"local.{name}": head[f"whiten.{name}"] for name in ("mean", "matrix")}
             return cls(
                 folder,
                 zlib.crc32(repr(sorted(manifest.sha256.items())).encode()),
                 Meta.model_validate_json((folder / schema.META).read_bytes()),
                 Places(folder),
-                load_file(folder / schema.HEAD),
+                head,
                 np.load(folder / schema.THUMBNAILS, mmap_mode="r"),
                 np.load(folder / schema.THUMBNAIL_ENDS),
             )

@@ -1,33 +1,42 @@
 """The JSON files of a map. docs/map-format.md describes them."""
 
-from typing import Annotated, Final, Literal
+import math
+from typing import Annotated, Any, Final, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from panoloc_core.config import Precision
+from panoloc_core.config import LocalFeatures, NetworkKind, PoolingName, Precision
 
 FORMAT: Final = "panoloc-map"
-VERSION = 1
+VERSION = 2
 
 MANIFEST = "map.json"
 DATA_PATTERN = r"data-[0-9a-f]{12}"
 META = "meta.json"
-BACKBONE = "backbone.onnx"
 HEAD = "head.safetensors"
 INDEX = "windows.faiss"
 POSES = "poses.npy"
 TOKENS = "tokens.npy"
 THUMBNAILS = "thumbnails.npy"
 THUMBNAIL_ENDS = "thumbnail_ends.npy"
-FILES = (META, BACKBONE, HEAD, INDEX, POSES, TOKENS, THUMBNAILS, THUMBNAIL_ENDS)
+PROBES = "probes.safetensors"
+LANDMARKS = "landmarks.npy"
+# Each model is NAME.onnx, and NAME.fp16.onnx for a GPU.
+BACKBONE, DESCRIPTOR, KEYPOINTS = "backbone", "descriptor", "keypoints"
+FILES = (META, f"{BACKBONE}.onnx", HEAD, INDEX, POSES, TOKENS, THUMBNAILS, THUMBNAIL_ENDS)
 
-POSE_FIELDS = [
+POSE_FIELDS: list[Any] = [
     ("latitude", "<f8"),
     ("longitude", "<f8"),
     ("altitude_m", "<f4"),
     ("heading_deg", "<f4"),
     ("spacing_m", "<f4"),
     ("heading_derived", "?"),
+    ("pitch_deg", "<f4"),
+    ("roll_deg", "<f4"),
+    ("up_m", "<f4"),
+    ("suspect", "?"),
+    ("recorded", "<f8", 3),
 ]
 
 
@@ -44,17 +53,42 @@ class Manifest(_Record):
     sha256: dict[Annotated[str, Field(pattern=r"^\w[\w.]*$")], str]
 
 
-class Calibration(_Record):
-    """Turns a match's evidence into a probability and standard deviations."""
-
+class Logistic(_Record):
     weights: dict[str, float]
     bias: float
+
+    def probability(self, evidence: dict[str, float]) -> float:
+        return 0.5 + 0.5 * math.tanh(
+            (self.bias + sum(w * evidence[name] for name, w in self.weights.items())) / 2
+        )
+
+
+class Calibration(Logistic):
+    """Turns an answer's evidence into a probability, and its spreads into standard deviations."""
+
+    match: Logistic | None = None  # the same probability, without the evidence from rival places
     sigma_scale: float
     heading_sigma_scale: float
+    solved_scales: tuple[float, float] = (1.0, 1.0)  # those two, for a pose that was solved
+    map_sigmas: tuple[float, float] = (0.0, 0.0)  # metres and degrees, shared by all that the map says
+
+    def scales(self, solved: bool) -> tuple[float, float]:
+        return self.solved_scales if solved else (self.sigma_scale, self.heading_sigma_scale)
+
+
+class Retrieving(_Record):
+    """How descriptors are made."""
+
+    network: NetworkKind | None = None  # None where they come from the backbone
+    pooling: PoolingName | None = "netvlad"
+    views: Literal[0, 4, 8, 12] = 0  # gnomonic; 0 for sliding windows
+    image_size: tuple[int, int] | None = None  # the input of a whole-image model
 
 
 class Meta(_Record):
-    model: str
+    model: str  # a name, or the path that was given
+    retrieving: Retrieving = Retrieving()
+    keypoints: LocalFeatures | None = None
     precision: Precision
     seed: int
     trust_headings: bool
@@ -64,3 +98,12 @@ class Meta(_Record):
     calibration: Calibration
     names: list[str]
     skipped: dict[str, str]
+    suspects: dict[str, str] = {}
+
+    @property
+    def models(self) -> list[str]:
+        return [
+            BACKBONE,
+            *[DESCRIPTOR] * bool(self.retrieving.network),
+            *[KEYPOINTS] * (self.keypoints == "aliked"),
+        ]

@@ -10,10 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from panoloc_core.geometry import grid
-
-IMAGENET_MEAN = (0.485, 0.456, 0.406)
-IMAGENET_STD = (0.229, 0.224, 0.225)
-Weights = dict[str, Tensor]
+from panoloc_core.nets.cnn import Weights
+from panoloc_core.nets.imagenet import MEAN, STD
 
 
 def _linear(weight: Tensor, bias: Tensor) -> nn.Linear:
@@ -91,10 +89,10 @@ class Dinov2(nn.Module):
 
         # The first layer takes bytes: the input's normalization is folded into it.
         kernel = weights["embeddings.patch_embeddings.projection.weight"].permute(0, 2, 3, 1)
-        kernel = kernel / torch.tensor(IMAGENET_STD)
-        offset = (kernel * torch.tensor(IMAGENET_MEAN)).sum((1, 2, 3))
+        kernel = kernel / torch.tensor(STD)
+        offset = (kernel * torch.tensor(MEAN)).sum((1, 2, 3))
         bias = weights["embeddings.patch_embeddings.projection.bias"]
-        self.embed = _linear(kernel.flatten(1) / 255, bias - offset)
+        self.embed = _linear(kernel.flatten(1), bias - offset)
 
         positions = weights["embeddings.position_embeddings"]
         self.summary = nn.Parameter(weights["embeddings.cls_token"] + positions[:, :1])

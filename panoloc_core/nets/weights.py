@@ -6,42 +6,36 @@ from pathlib import Path
 
 from panoloc_core.errors import PanolocError, build_extra, explain
 
-HUB_NAMES = {"dinov2-small": "facebook/dinov2-small"}
 FILES = ("config.json", "model.safetensors")
-_NEEDED = " and ".join(FILES)
 
 
-def find_weights(model: str) -> Path:
-    """The folder of a model: `model` itself, one under PANOLOC_WEIGHTS, or the model hub's copy."""
-    hub_name = HUB_NAMES.get(model, model)
-    folders = [Path(model).expanduser()]
-    if hub_name not in HUB_NAMES.values():
-        if not _complete(folders[0]):
-            raise PanolocError(
-                f"model {model!r} is neither {' nor '.join(HUB_NAMES)} nor a folder with {_NEEDED}"
-            )
-    elif root := os.environ.get("PANOLOC_WEIGHTS"):
-        folders += [Path(root, hub_name.split("/")[1]), Path(root, hub_name)]
-    return next(filter(_complete, folders), None) or _download(hub_name)
+class NoWeightsError(PanolocError):
+    """Neither PANOLOC_WEIGHTS nor the model hub has a model."""
 
 
-def _complete(folder: Path) -> bool:
-    return all((folder / name).is_file() for name in FILES)
-
-
-def _download(hub_name: str) -> Path:
+def find_weights(hub_name: str, files: tuple[str, ...] = FILES) -> Path:
+    """The folder with a model's files: one under PANOLOC_WEIGHTS, or the model hub's copy."""
+    root, short = os.environ.get("PANOLOC_WEIGHTS"), hub_name.split("/")[1]
+    for folder in (Path(root, short), Path(root, hub_name)) if root else ():
+        if has_files(folder, files):
+            return folder
     with build_extra():
         from huggingface_hub import snapshot_download
 
     with suppress(OSError):
-        if _complete(
-            cached := Path(snapshot_download(hub_name, allow_patterns=list(FILES), local_files_only=True))
-        ):
+        cached = Path(snapshot_download(hub_name, allow_patterns=list(files), local_files_only=True))
+        if has_files(cached, files):
             return cached
     try:
-        return Path(snapshot_download(hub_name, allow_patterns=list(FILES)))
+        if has_files(fetched := Path(snapshot_download(hub_name, allow_patterns=list(files))), files):
+            return fetched
+        raise FileNotFoundError("its files are not there")
     except Exception as error:  # the hub's client raises its own errors and those of its HTTP library
-        raise PanolocError(
+        raise NoWeightsError(
             f"cannot download {hub_name} from the model hub ({explain(error)}); put its "
-            f"{_NEEDED} in a folder and name that with --model"
+            f"{' and '.join(files)} in a folder named {short}, and set PANOLOC_WEIGHTS to its parent"
         ) from error
+
+
+def has_files(folder: Path, files: tuple[str, ...] = FILES) -> bool:
+    return all((folder / name).is_file() for name in files)

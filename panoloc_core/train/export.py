@@ -1,60 +1,87 @@
-"""Turning the torch backbone into the ONNX file that a map carries."""
+"""Turning networks into the ONNX files that a map carries. Each is made once, and then cached."""
 
 import hashlib
+import json
 import logging
-import os
-import tempfile
 import warnings
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import onnx
+import torch
+
+from panoloc_core.arrays import Array
 from panoloc_core.config import Precision
-from panoloc_core.errors import PanolocError, build_extra, explain
-from panoloc_core.files import replacing, sha256
+from panoloc_core.features.trunks import CELL_PX
+from panoloc_core.files import cache_folder, replacing
 from panoloc_core.geometry import grid
-from panoloc_core.nets.weights import FILES
+from panoloc_core.nets.catalog import Network
+from panoloc_core.runtime.onnx import RANGES
+from panoloc_core.train.foreign import read_foreign
+from panoloc_core.train.half import to_half
+from panoloc_core.train.quantize import quantize_convolutions, quantize_products
 
 log = logging.getLogger(__name__)
 
-GRAPH_REVISION = 2  # raise it when the exported graph changes, so that cached files are made anew
+GRAPH_REVISION = 3  # raise it when an exported graph changes, so that cached files are made anew
 OPSET = 20
-# Of the layers' matrix products, four each, these meet outliers and would cause a third of int8's error.
-_FLOAT_PRODUCTS = (2, 3, 11)
+
+Shape = tuple[int, ...]
+_PATCH, _HEIGHT = 3 * grid.PATCH_PX**2, grid.ROWS * grid.PATCH_PX
+_TOKENS = (2, 192, grid.ROWS * grid.MAX_VIEW_COLUMNS)
+_WIDEST = grid.MAX_VIEW_COLUMNS * grid.PATCH_PX
+# Each input's type, and its least, usual and largest shape for a frame.
+_INPUTS: dict[str, dict[str, tuple[torch.dtype, list[Shape]]]] = {
+    "dinov2": {
+        "patches": (torch.uint8, [(count, _PATCH) for count in _TOKENS]),
+        "slots": (torch.int64, [(count,) for count in _TOKENS]),
+    },
+    "cnn": {"pixels": (torch.uint8, [(CELL_PX, CELL_PX, 3), (_HEIGHT, 252, 3), (_HEIGHT, _WIDEST, 3)])},
+    "aliked": {"pixels": (torch.uint8, [(192, width, 3) for width in (64, 288, 384)])},
+}
 
 
-def backbone_onnx(weights: Path, precision: Precision) -> Path:
-    """The exported backbone, from the user's cache if these weights were exported before."""
-    key = hashlib.sha256(f"{GRAPH_REVISION}{[sha256(weights / name) for name in FILES]}".encode()).hexdigest()
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "panoloc")
-    path = cache / f"backbone-{key[:16]}-{precision}.onnx"
-    if not path.exists():
-        log.info("Exporting the model to ONNX (%s); this is done once", precision)
-        with build_extra(), replacing(path) as scratch, warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # the exporter's own deprecations
-            _export(weights, precision, scratch)
+def exported(network: Network, precision: Precision, samples: Sequence[Array] = ()) -> Path:
+    """`samples` are images, from which a CNN in int8 takes the ranges of its activations."""
+    stem = f"{network.kind}-{GRAPH_REVISION}-{network.digest}"
+    full = _cached(f"{stem}-fp32", lambda path: onnx.save(_graph(network), path))
+    if precision == "fp16":
+        return _cached(f"{stem}-fp16", lambda path: onnx.save(to_half(onnx.load(full)), path))
+    if precision == "int8" and network.kind == "dinov2":
+        return _cached(f"{stem}-int8", lambda path: quantize_products(full, path))
+    if precision == "int8" and network.kind == "cnn":
+        ranges = hashlib.sha256(b"".join(image.tobytes() for image in samples)).hexdigest()[:8]
+        return _cached(f"{stem}-int8-{ranges}", lambda path: quantize_convolutions(full, path, samples))
+    return full
+
+
+def _cached(name: str, write: Callable[[Path], object]) -> Path:
+    if not (path := cache_folder() / f"{name}.onnx").exists():
+        log.info("Exporting %s; this is done once", path.name)
+        logging.disable(logging.WARNING)  # the exporter's and the quantizer's advice on graphs that are fine
+        try:
+            with replacing(path) as scratch, warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                write(scratch)
+        finally:
+            logging.disable(logging.NOTSET)
     return path
 
 
-def _export(weights: Path, precision: Precision, path: Path) -> None:
-    import onnx
-    import torch
-    from safetensors import SafetensorError
-
-    from panoloc_core.nets.dinov2 import Dinov2
-    from panoloc_core.runtime.onnx import onnxruntime  # noqa: F401  (loads it with telemetry off)
-
-    try:
-        network = Dinov2(weights).eval()
-    except (KeyError, ValueError, RuntimeError, SafetensorError) as error:
-        raise PanolocError(f"{weights}: not the weights of a DINOv2 model: {explain(error)}") from error
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    count = torch.export.Dim("tokens", min=2, max=grid.ROWS * grid.MAX_VIEW_COLUMNS)
-    example = torch.zeros(64, 3 * grid.PATCH_PX**2, dtype=torch.uint8), torch.arange(64)
+def _graph(network: Network) -> onnx.ModelProto:
+    if isinstance(network.source, Path):
+        return read_foreign(network.source)[0]
+    inputs = _INPUTS[network.kind]
+    varying = [
+        {axis: torch.export.Dim.DYNAMIC for axis, size in enumerate(least) if size != most[axis]}
+        for _, (least, _, most) in inputs.values()
+    ]
     program = torch.onnx.export(
-        network,
-        example,
-        input_names=["patches", "slots"],
-        output_names=["tokens"],
-        dynamic_shapes=({0: count}, {0: count}),
+        network.source.eval().cpu(),
+        tuple(torch.zeros(shapes[1], dtype=kind) for kind, shapes in inputs.values()),
+        input_names=list(inputs),
+        output_names=["features"],
+        dynamic_shapes=varying,
         opset_version=OPSET,
         verbose=False,
     )
@@ -63,33 +90,5 @@ def _export(weights: Path, precision: Precision, path: Path) -> None:
     del model.graph.value_info[:]  # the quantizer infers shapes again, and trips over the exporter's
     for node in model.graph.node:
         del node.metadata_props[:]  # stack traces, with this machine's paths
-    if precision == "fp32":
-        onnx.save(model, path)
-        return
-
-    from onnxruntime.quantization import QuantType, quantize_dynamic
-
-    constants = {tensor.name for tensor in model.graph.initializer}
-    dense = [
-        node.name for node in model.graph.node if node.op_type == "MatMul" and node.input[1] in constants
-    ]
-    sensitive = [dense[index] for index in _FLOAT_PRODUCTS if index < len(dense)]
-    sensitive += [
-        f"{node.name}_MatMul" for node in model.graph.node if node.op_type == "Gemm"
-    ]  # the patches'
-    logging.disable(logging.WARNING)  # advice, on the root logger, to simplify a graph that already is
-    try:
-        with tempfile.TemporaryDirectory() as folder:
-            onnx.save(model, source := Path(folder, "fp32.onnx"))
-            # Weights take 7 bits: with 8, the sums saturate on x86 processors without VNNI.
-            quantize_dynamic(
-                source,
-                path,
-                op_types_to_quantize=["MatMul"],
-                nodes_to_exclude=sensitive,
-                per_channel=True,
-                reduce_range=True,
-                weight_type=QuantType.QInt8,
-            )
-    finally:
-        logging.disable(logging.NOTSET)
+    onnx.helper.set_model_props(model, {RANGES: json.dumps({name: one[1] for name, one in inputs.items()})})
+    return model

@@ -1,0 +1,39 @@
+"""What a frame's localization gives."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Tracked:
+    """The vehicle's pose from all frames so far and the odometry. It is no measurement: do not fuse it."""
+
+    latitude: float
+    longitude: float
+    heading_deg: float
+    sigma_m: float
+    heading_sigma_deg: float
+    confidence: float
+
+
+@dataclass(frozen=True)
+class Fix:
+    """The best guess for a frame, measured from that frame alone. Act on it only if `status` is "fix".
+
+    The position is the vehicle's where the camera has a placement, and else the camera's.
+    """
+
+    status: Literal["fix", "no_fix"]
+    latitude: float
+    longitude: float
+    heading_deg: float  # of the optical axis, clockwise from true north
+    sigma_m: float  # standard deviation along one horizontal axis, if the place is right
+    heading_sigma_deg: float
+    confidence: float  # the probability of being within 25 m
+    panorama: str
+    vehicle_heading_deg: float | None  # known where the camera has a placement
+    altitude_m: float | None  # as recorded with that panorama, less the camera's height on the vehicle
+    azimuth_deg: float = field(repr=False)  # where the optical axis points in that panorama
+    ranked: tuple[int, ...] = field(repr=False)  # the candidates' indices in the map, best first
+    inliers: int = 0  # 0 where no pose was solved, and the position is the candidates'
+    tracked: Tracked | None = None  # in a sequence, while a track is as sure as a fix must be

@@ -1,0 +1,66 @@
+"""The networks that build a map, and that it then carries."""
+
+import logging
+import shutil
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import save
+
+from panoloc_core.config import DEFAULT_MODEL, BuildConfig, LocalFeatures
+from panoloc_core.features.extractor import Extractor
+from panoloc_core.features.warp import Strip
+from panoloc_core.maps import schema
+from panoloc_core.nets.catalog import Network, find_aliked, find_descriptor
+from panoloc_core.nets.weights import NoWeightsError
+from panoloc_core.train.export import exported
+from panoloc_core.train.running import Running
+
+log = logging.getLogger(__name__)
+
+_IMAGE_VIEWS = 8  # for a model that has no feature map to slide over
+_PROBE_COLUMNS = (18, 11)
+
+
+class Networks:
+    def __init__(self, config: BuildConfig, samples: list[Strip]) -> None:
+        self.descriptor = descriptor = find_descriptor(config.model, config.pooling)
+        own, self._samples = Running(descriptor.network, config, samples), samples
+        self._running = {schema.BACKBONE: own}
+        if not descriptor.is_backbone:
+            backbone = Running(find_descriptor(DEFAULT_MODEL).network, config, samples)
+            self._running = {schema.BACKBONE: backbone, schema.DESCRIPTOR: own}
+        self.retrieving = schema.Retrieving(
+            network=None if descriptor.is_backbone else descriptor.network.kind,
+            pooling=descriptor.pooling,
+            views=config.views or (_IMAGE_VIEWS if own.image_size else 0),
+            image_size=own.image_size,
+        )
+        if aliked := _aliked(config.keypoints):
+            self._running[schema.KEYPOINTS] = Running(aliked, config, samples)
+        self.keypoints: LocalFeatures = "aliked" if aliked else "sift"
+        models = {name: one.model for name, one in self._running.items()}
+        self.extractor = Extractor(models, self.retrieving, self.keypoints)
+        self.key = self.retrieving.views, *(one.key for one in self._running.values())
+        self._halves = {name: exported(one.network, "fp16") for name, one in self._running.items()}
+
+    def write(self, folder: Path) -> None:
+        probes = {}
+        for name, running in self._running.items():
+            shutil.copyfile(running.onnx, folder / f"{name}.onnx")
+            shutil.copyfile(self._halves[name], folder / f"{name}.fp16.onnx")
+            for number, (band, width) in enumerate(zip(self._samples * 2, _PROBE_COLUMNS, strict=False)):
+                strip = band.columns(int(band.seen.any(axis=0).argmax()), width)
+                for argument, array in self.extractor.inputs(strip)[name].items():
+                    probes[f"{name}.{number}.{argument}"] = np.ascontiguousarray(array)
+        (folder / schema.PROBES).write_bytes(save(probes))
+
+
+def _aliked(wanted: LocalFeatures | None) -> Network | None:
+    try:
+        return None if wanted == "sift" else find_aliked()
+    except NoWeightsError as error:
+        if wanted:
+            raise
+        log.warning("Using SIFT, with which fewer poses are solved, in place of ALIKED: %s", error)
+        return None

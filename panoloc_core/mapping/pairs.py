@@ -1,0 +1,95 @@
+"""Neighbouring panoramas, their matching keypoints, and how they stand to each other."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import poselib
+from scipy.spatial import KDTree
+
+from panoloc_core.arrays import Array, unit
+from panoloc_core.geometry.vectors import cross, dot, rotations_about, triangulate
+from panoloc_core.localize.matching import Matches, likely_matches
+
+_REACH_M = 28.0
+_APART_M = 2.5
+_NEIGHBOURS = 8
+_LEAST, _SLACK = 0.5, 0.08
+_SAMPLES = 60
+SURE = 0.62  # the similarity from which a match is used to find a pose
+_USED = 250
+_ROUNDS = ((3, 6), (2, 6), (1, 4), (0.7, 3), (0.5, 2), (0.4, 1))  # tolerance in degrees, and poses kept
+_LEAST_INLIERS = 25
+_LEAST_SHARE = 0.3
+
+
+@dataclass(frozen=True)
+class Pair:
+    a: int
+    b: int
+    matches: Matches  # all that are likely
+    inliers: Matches  # those that agree on the pose below; none if too few do
+    turn_deg: float  # b's heading less a's
+    azimuth_deg: float  # where b lies in a
+
+
+def choose_pairs(ecef_m: Array) -> list[tuple[int, int]]:
+    """Each panorama with its nearest neighbours that are apart from it and from each other."""
+    tree, pairs = KDTree(ecef_m), set()
+    for index, point in enumerate(ecef_m):
+        others = tree.query(point, k=256, distance_upper_bound=_REACH_M)[1]
+        others, last = others[others < len(ecef_m)], index
+        for _ in range(_NEIGHBOURS):
+            others = others[np.linalg.norm(ecef_m[others] - ecef_m[last], axis=1) >= _APART_M]
+            if len(others):
+                last = int(others[0])
+                pairs.add((min(index, last), max(index, last)))
+    return sorted(pairs)
+
+
+def match_pair(a: int, b: int, rays_a: Array, rays_b: Array, similarity: Array) -> Pair:
+    matches = likely_matches(similarity, _LEAST, _SLACK)
+    mutual = matches[matches.mutual() & (matches.similarity > SURE)]
+    mutual = mutual[np.argsort(-mutual.similarity)[:_USED]]
+    here, there = rays_a[mutual.ours], rays_b[mutual.theirs]
+    rotations, ways = _guesses(here, there, np.random.default_rng([a, b]))
+    if not len(ways):
+        return Pair(a, b, matches, mutual[np.arange(0)], 0.0, 0.0)
+    for tolerance_deg, kept in _ROUNDS:
+        fit = _fit(here, there @ rotations, ways, np.radians(tolerance_deg))
+        best = np.argsort(-fit.sum(axis=1))[:kept]
+        rotations, ways = _refine(here, there, rotations[best], ways[best], fit[best])
+    inliers = np.flatnonzero(_fit(here, there @ rotations, ways, np.radians(tolerance_deg))[0] > 0.2)
+    if len(inliers) < max(_LEAST_INLIERS, _LEAST_SHARE * len(here)):
+        inliers = inliers[:0]
+    turn_deg, azimuth_deg = (np.degrees(np.arctan2(v[0], v[2])) for v in (rotations[0, 2], ways[0]))
+    return Pair(a, b, matches, mutual[inliers], turn_deg, azimuth_deg)
+
+
+def _guesses(here: Array, there: Array, random: np.random.Generator) -> tuple[Array, Array]:
+    """Rotations b_from_a and directions from a to b, for upright panoramas on ground that is not steep."""
+    poses = []
+    if len(here) >= _LEAST_INLIERS:
+        pools = np.linspace(_LEAST_INLIERS, len(here), _SAMPLES).astype(int)  # the best matches first
+        for chosen in random.integers(pools[:, None], size=(_SAMPLES, 3)):
+            poses += [pose.Rt for pose in poselib.relpose_upright_3pt(here[chosen], there[chosen])]
+    b_from_a = np.reshape(poses, (-1, 3, 4))
+    ways = unit(-np.einsum("nji,nj->ni", b_from_a[..., :3], b_from_a[..., 3]))
+    level = np.abs(ways[:, 1]) < 0.35
+    return b_from_a[level, :, :3], ways[level]
+
+
+def _fit(here: Array, there: Array, ways: Array, tolerance_rad: float) -> Array:
+    """For each pose and match, from 0 to 1."""
+    inverse, slope, miss = triangulate(here, there, ways[:, None])
+    return np.asarray((1 + (miss**2 + (np.minimum(inverse, 0) / slope) ** 2) / tolerance_rad**2) ** -2)
+
+
+def _refine(here: Array, there: Array, rotations: Array, ways: Array, weights: Array) -> tuple[Array, Array]:
+    """One Gauss-Newton step toward both rays and the way lying in one plane. It frees the tilt."""
+    there, ways = there @ rotations, ways[:, None]
+    normals, by_way = cross(ways, here), cross(here, there)
+    errors = dot(normals, there)
+    slopes = np.concatenate([cross(there, normals), by_way - errors[..., None] * ways], axis=2)
+    weighted = (slopes * (weights / (dot(normals, normals) + 0.05))[..., None]).swapaxes(1, 2)
+    step = -np.linalg.solve(weighted @ slopes + 1e-3 * np.eye(6), weighted @ errors[..., None])[..., 0]
+    return rotations @ rotations_about(-step[:, :3]), unit(ways[:, 0] + step[:, 3:])

@@ -1,0 +1,172 @@
+"""What `--model` can name, and the file that `panoloc train descriptor` writes for it."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import load_file, save
+from torch import from_numpy, nn
+
+from panoloc_core.arrays import Array
+from panoloc_core.config import DEFAULT_MODEL, NetworkKind, PoolingName
+from panoloc_core.errors import PanolocError, about, explain
+from panoloc_core.files import sha256
+from panoloc_core.nets import imagenet
+from panoloc_core.nets.aliked import Aliked
+from panoloc_core.nets.checkpoints import read_published, read_tensors
+from panoloc_core.nets.cnn import Cnn
+from panoloc_core.nets.dinov2 import Dinov2
+from panoloc_core.nets.weights import FILES, find_weights, has_files
+
+PRESETS: dict[str, tuple[str, PoolingName]] = {
+    DEFAULT_MODEL: ("facebook/dinov2-small", "netvlad"),
+    "dinov2-base": ("facebook/dinov2-base", "netvlad"),
+    "sfrs": ("timm/vgg16.tv_in1k", "netvlad"),
+    "gem": ("timm/resnet50.tv_in1k", "gem"),
+    "rmac": ("timm/resnet50.tv_in1k", "rmac"),
+}
+_BACKBONE_WIDTH = 384
+_ALIKED = "aliked-t16.pth"
+_MARK = "panoloc-descriptor"
+
+
+@dataclass(frozen=True)
+class Network:
+    kind: NetworkKind
+    source: nn.Module | Path  # the path of an ONNX file
+
+    @cached_property
+    def digest(self) -> str:
+        """Of the weights, so that a model whose head alone was trained shares its start's export."""
+        if isinstance(self.source, Path):
+            return sha256(self.source)[:16]
+        digest = hashlib.sha256()
+        for tensor in self.source.state_dict().values():
+            digest.update(tensor.cpu().contiguous().numpy().data)
+        return digest.hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Descriptor:
+    """A network, how its features are pooled, and those parts of the head that are not fitted to a map."""
+
+    name: str
+    network: Network
+    pooling: PoolingName | None
+    head: dict[str, Array] = field(default_factory=dict)
+    is_backbone: bool = False  # its tokens serve verification too
+
+
+def find_descriptor(model: str, pooling: PoolingName | None = None) -> Descriptor:
+    """`pooling` replaces the model's own, and with it any head that was trained."""
+    found = _find(model)
+    if pooling and found.network.kind == "image":
+        raise PanolocError(f"{model}: an ONNX model pools by itself, so it takes no --pooling")
+    return found if pooling in (None, found.pooling) else replace(found, pooling=pooling, head={})
+
+
+def find_aliked() -> Network:
+    path = find_weights("kornia/aliked", (_ALIKED,)) / _ALIKED
+    with _reading(path):
+        return Network("aliked", Aliked(read_tensors(path)))
+
+
+def backbone_folder(model: str) -> Path:
+    """The weights of DINOv2-S that go with a model."""
+    own = has_files(Path(model)) and _find(model).is_backbone
+    return Path(model) if own else find_weights(PRESETS[DEFAULT_MODEL][0])
+
+
+def trained_bytes(start: Descriptor, head: dict[str, Array], network: Cnn | None) -> bytes:
+    """A CNN is stored whole. DINOv2, which is never trained, is named."""
+    arrays = dict(head)
+    if network:
+        tensors = network.weights() | {"mean": network.mean, "std": network.std}
+        arrays |= {f"network.{name}": value.detach().cpu().numpy() for name, value in tensors.items()}
+    facts = {_MARK: json.dumps({"start": start.name, "pooling": start.pooling})}
+    return save({name: np.ascontiguousarray(array) for name, array in arrays.items()}, facts)
+
+
+def is_trained(path: Path) -> bool:
+    try:
+        with safe_open(path, "numpy") as file:
+            return _MARK in (file.metadata() or {})
+    except (OSError, SafetensorError):
+        return False
+
+
+def _find(model: str) -> Descriptor:
+    path, name = Path(model).expanduser(), model.lower().removeprefix("facebook/")
+    if name in PRESETS:
+        hub_name, pooling = PRESETS[name]
+        return replace(_from_folder(find_weights(hub_name)), name=name, pooling=pooling)
+    if has_files(path):
+        return _from_folder(path)
+    readers = {".onnx": _from_onnx, ".safetensors": _from_trained}
+    readers |= dict.fromkeys((".pth", ".pt", ".tar"), _from_published)
+    if not path.is_file() or path.suffix.lower() not in readers:
+        raise PanolocError(
+            f"model {model!r} is none of {', '.join(PRESETS)}, nor a folder with {' and '.join(FILES)}, "
+            f"nor an existing file that ends in {', '.join(readers)}"
+        )
+    with _reading(path):
+        return readers[path.suffix.lower()](path)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    with about(path):
+        try:
+            yield
+        except KeyError as error:
+            raise PanolocError(f"not the weights of a known model: it lacks {error}") from error
+        except (ValueError, RuntimeError, TypeError, AttributeError, SafetensorError) as error:
+            raise PanolocError(f"not the weights of a known model: {explain(error)}") from error
+
+
+def _cnn(arrays: dict[str, Array]) -> Cnn:
+    mean, std = arrays.get("mean", imagenet.MEAN), arrays.get("std", imagenet.STD)
+    return Cnn({name: from_numpy(a).float() for name, a in arrays.items()}, mean.tolist(), std.tolist())
+
+
+def _from_folder(folder: Path) -> Descriptor:
+    """DINOv2 as transformers saves it, or a ResNet or VGG16 as timm does."""
+    with _reading(folder):
+        config = json.loads((folder / FILES[0]).read_bytes())
+        is_cnn = str(config.get("architecture")).startswith(("resnet", "vgg16"))
+        network = (
+            Network("cnn", _cnn(load_file(folder / FILES[1])))
+            if is_cnn
+            else Network("dinov2", Dinov2(folder))
+        )
+    is_backbone = not is_cnn and config.get("hidden_size") == _BACKBONE_WIDTH
+    return Descriptor(str(folder.resolve()), network, "gem" if is_cnn else "netvlad", is_backbone=is_backbone)
+
+
+def _from_onnx(path: Path) -> Descriptor:
+    return Descriptor(str(path), Network("image", path), None)
+
+
+def _from_published(path: Path) -> Descriptor:
+    found = read_published(path)
+    return Descriptor(str(path), Network("cnn", found.network), found.pooling, found.head)
+
+
+def _from_trained(path: Path) -> Descriptor:
+    if not is_trained(path):
+        raise PanolocError(
+            "'panoloc train descriptor' did not write it; for other weights, name their folder"
+        )
+    with safe_open(path, "numpy") as file:
+        facts = json.loads(file.metadata()[_MARK])
+    head = load_file(path)
+    weights = {n.removeprefix("network."): head.pop(n) for n in list(head) if n.startswith("network.")}
+    if weights:
+        return Descriptor(str(path), Network("cnn", _cnn(weights)), facts["pooling"], head)
+    return replace(_find(facts["start"]), pooling=facts["pooling"], head=head)
