@@ -22,6 +22,7 @@ endif
 test: export PANOLOC_DEMO := $(CURDIR)/.cache/test-demo
 test: setup
 	$(BIN)/panoloc demo --out "$$PANOLOC_DEMO"
+	$(BIN)/python test/cnn_maps.py "$$PANOLOC_DEMO"
 	$(BIN)/pytest
 	scripts/test_ros.sh
 

@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>panoloc</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>Tell where a camera is from a map of geo-tagged 360-degree panoramas.</description>
   <maintainer email="maintainers@panoloc.example">panoloc maintainers</maintainer>
   <license>Apache-2.0</license>
@@ -15,6 +15,7 @@
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>
   <exec_depend>message_filters</exec_depend>
+  <exec_depend>nav_msgs</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-yaml</exec_depend>
   <exec_depend>rcl_interfaces</exec_depend>

@@ -8,6 +8,7 @@ from setuptools import find_packages, setup
 
 HERE = Path(__file__).parent
 PACKAGE = ElementTree.parse(HERE / "package.xml")
+RTX = ["cuda-bindings>=12.8,<13", "tensorrt-rtx-cu12"]
 
 setup(
     name="panoloc",
@@ -56,14 +57,14 @@ setup(
             "torch>=2.9",
             "transformers>=4.50",
         ],
-        "tensorrt": ["cuda-bindings>=12.8", "tensorrt>=10.3,<12"],
-        "tensorrt-rtx": ["cuda-bindings>=12.8,<13", "tensorrt-rtx-cu12"],
+        "rtx": RTX,
         "dev": [
             "build",
             "hypothesis",
             "mypy",
             "pytest",
             "ruff",
+            *(f"{name}; platform_machine == 'x86_64' and sys_platform == 'linux'" for name in RTX),
             "types-defusedxml",
             "types-PyYAML",
             "types-tqdm",

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from panoloc_core.localize.localizer import Localizer
     from panoloc_core.mapping.build import build_map
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "BuildConfig",
     "Camera",

@@ -13,16 +13,18 @@ from std_msgs.msg import Header
 
 from panoloc_core.arrays import Array
 from panoloc_core.errors import PanolocError
+from panoloc_core.features.keypoints import Keypoints
 from panoloc_core.geometry import grid
 from panoloc_core.geometry.mounting import Placement
 from panoloc_core.localize.retrieve import Candidates, Retrieval
+from panoloc_core.maps import landmarks
 from panoloc_core.maps.map import Map
 from panoloc_ros.clouds import from_cloud, to_cloud
 from panoloc_ros.node import PanolocNode
 from panoloc_ros.poses import panorama_points
 
 QUEUE = 4
-STAGES = ("wait", "decode", "warp", "backbone", "search")
+STAGES = ("wait", "decode", "warp", "backbone", "keypoints", "search")
 PREVIEW_HEIGHT = 180
 
 Columns = dict[str, Array]
@@ -50,6 +52,8 @@ def to_messages(handoff: Handoff, map_: Map, map_frame: str) -> tuple[PointCloud
     features = to_cloud(
         handoff.header,
         tokens=retrieval.tokens[None],
+        descriptor=retrieval.descriptor[None],
+        keypoints=_packed(retrieval.keypoints)[None],
         centre_deg=np.array([retrieval.centre_deg]),
         placement=np.array([astuple(retrieval.placement or Placement())], float),
         ms=np.array([[handoff.ms[stage] for stage in STAGES]]),
@@ -59,6 +63,12 @@ def to_messages(handoff: Handoff, map_: Map, map_frame: str) -> tuple[PointCloud
         **({} if handoff.preview is None else {"preview": handoff.preview[None]}),
     )
     return candidates, features
+
+
+def _packed(keypoints: Keypoints | None) -> Array:
+    """A row each, after a row of zeros, because a cloud's field cannot be empty."""
+    rows = [np.hstack([keypoints.angles_deg, keypoints.descriptors])] if keypoints else []
+    return np.vstack([np.zeros((1, 2 + landmarks.WIDTH), np.float32), *rows])
 
 
 class HandoffListener:
@@ -101,6 +111,8 @@ class HandoffListener:
         retrieval = Retrieval(
             frame["tokens"].reshape(grid.ROWS, -1, self._node.map.places.token_width),
             float(frame["centre_deg"][0]),
+            frame["descriptor"],
+            Keypoints(*np.hsplit(frame["keypoints"].reshape(-1, 2 + landmarks.WIDTH)[1:], [2])),
             Candidates(*(candidates[name][:, 0] for name in ("panorama", "window", "similarity"))),
             Placement(*frame["placement"].tolist()),
         )

@@ -9,10 +9,12 @@ from typing import Any
 from pydantic import Field
 from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor
 from rclpy.clock import Clock, ClockType
+from rclpy.exceptions import NameValidationException
+from rclpy.expand_topic_name import expand_topic_name
 from rclpy.node import Node
 
 from panoloc_core.config import Config
-from panoloc_core.errors import PanolocError
+from panoloc_core.errors import PanolocError, explain
 from panoloc_core.maps.map import Map, read_manifest
 from panoloc_ros.main import OVERRIDE
 
@@ -41,6 +43,8 @@ class PanolocNode(Node):
     def __init__(self, name: str) -> None:
         super().__init__(name, namespace="panoloc", automatically_declare_parameters_from_overrides=True)
         self._wall_clock = Clock(clock_type=ClockType.STEADY_TIME)
+        # Topics are looked for, and relative names resolved, in the namespace that holds panoloc's.
+        self.scope: str = self.get_namespace().rpartition("/")[0]
         core = logging.getLogger("panoloc_core")
         core.setLevel(logging.INFO)
         core.addHandler(_ToRos(self))
@@ -75,6 +79,25 @@ class PanolocNode(Node):
 
         use(self.map)
         self.every(2.0, check)
+
+    def outside_topic(self, setting: str, name: str) -> str:
+        try:
+            return str(
+                self.resolve_topic_name(
+                    expand_topic_name(name, "panoloc", self.scope or "/"), only_expand=True
+                )
+            )
+        except (NameValidationException, RuntimeError, ValueError) as error:
+            raise PanolocError(f"bad setting: {setting}: {explain(error)}") from error
+
+    def published_types(self, package: str, scope: str = "") -> dict[str, str]:
+        """The topics under `scope` on which someone publishes a type of that package."""
+        topics = ((topic, kinds[0]) for topic, kinds in self.get_topic_names_and_types())
+        return {
+            topic: kind
+            for topic, kind in topics
+            if kind.startswith(package) and topic.startswith(f"{scope}/") and self.count_publishers(topic)
+        }
 
     def every(self, period_s: float, callback: Callable[[], object]) -> None:
         """On the wall clock, which goes on while simulated time stands still or runs backwards."""

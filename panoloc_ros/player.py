@@ -3,6 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from builtin_interfaces.msg import Time
@@ -12,7 +13,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from rosgraph_msgs.msg import Clock
 from rosidl_runtime_py.utilities import get_message
 
-from panoloc_core.errors import PanolocError
+from panoloc_core.errors import PanolocError, UnreadableImageError
 from panoloc_core.evaluate.run import REPORT, Evaluation
 from panoloc_core.evaluate.summary import summary_lines
 from panoloc_core.inputs.bag_frames import BagFrames
@@ -28,6 +29,7 @@ _START_TIMEOUT_S = 120.0
 _ANSWER_TIMEOUT_S = 30.0
 _SETTLE_S = 1.0
 _PENDING_FRAMES = 100
+_BURST = 10
 
 
 class PlayerConfig(NodeConfig):
@@ -38,29 +40,34 @@ class PlayerConfig(NodeConfig):
 
 
 class PlayerNode(PanolocNode):
-    """Only cameras and transforms are played. The truth is never published."""
+    """Only what the nodes read is played. The truth is never published."""
 
     def __init__(self) -> None:
         super().__init__("player")
         self._config: PlayerConfig = self.configure(PlayerConfig)
         config = self._config
         self._bag, self._out = Bag(Path(config.bag).expanduser()), Path(config.out).expanduser()
-        self._frames = BagFrames(self._bag, config.camera_topics, config.base_frame)
+        self._frames = BagFrames(self._bag, config)
         for topic, why in self._frames.unmounted.items():
             raise PanolocError(f"{config.bag}: {topic}: {why}; mend base_frame, or use 'panoloc eval'")
         self._truth = (
-            BagTruth(self._bag, config.truth_topic) if config.truth_topic or truth_topics(self._bag) else None
+            BagTruth(self._bag, config.truth_topic, config.gnss_topic)
+            if config.truth_topic or truth_topics(self._bag)
+            else None
         )
         self._evaluation = Evaluation(self.map, config, self._out)
         self._inputs = [
             topic for camera in self._frames.cameras.values() for topic in (camera.info, camera.image)
         ]
+        topics = filter(None, (self._frames.odometry_topic, self._frames.gnss_topic))
+        self._motion = {topic: deque(self._stamped(topic)) for topic in topics}
+        self._inputs += self._motion
         latched = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         self._outlets = {
             topic: self.create_publisher(
                 get_message(self._bag.ros2_type(topic)),
                 topic,
-                latched if topic == "/tf_static" else 10,
+                latched if topic == "/tf_static" else 200 if topic in self._motion else 10,
             )
             for topic in (*self._inputs, "/tf", "/tf_static")
             if topic in self._bag.types
@@ -68,6 +75,7 @@ class PlayerNode(PanolocNode):
         self._time = self.create_publisher(Clock, "/clock", 10)
         self._answers = self.create_subscription(DiagnosticArray, "result", self._on_result, 100)
         self._pending: deque[Frame] = deque(maxlen=_PENDING_FRAMES)
+        self._sent_ns: dict[str, int] = {}
         self._script = self._play()
         self.every(0.005, lambda: next(self._script, None))
 
@@ -84,7 +92,7 @@ class PlayerNode(PanolocNode):
 
         rate, total, played = self._config.rate, self._bag.count(self._frames.cameras), 0
         start_s, first_ns = time.monotonic(), None
-        for topic, time_ns, data in self._bag.records(self._outlets.keys() - {"/tf_static"}):
+        for topic, time_ns, data in self._bag.records(self._outlets.keys() - {"/tf_static", *self._motion}):
             first_ns = first_ns or time_ns
             while rate and time.monotonic() < start_s + (time_ns - first_ns) / 1e9 / rate:
                 yield
@@ -108,6 +116,13 @@ class PlayerNode(PanolocNode):
             except PanolocError as error:
                 self._evaluation.add(Result(frame, None, str(error), {}), self._true(frame))
             return
+        # Up to the first message from the frame's time or later, for the node to interpolate.
+        for name, waiting in self._motion.items():
+            while waiting and self._sent_ns.get(name, -1) < (frame.stamp_ns or 0):
+                self._sent_ns[name], message = waiting.popleft()
+                self._outlets[name].publish(self._bag.as_ros2(name, message))
+                if len(waiting) % _BURST == 0:
+                    yield
         self._pending.append(frame)
         self._outlets[topic].publish(self._bag.as_ros2(topic, data))
         yield
@@ -115,6 +130,11 @@ class PlayerNode(PanolocNode):
             yield from self._until(lambda: not self._pending, _ANSWER_TIMEOUT_S)
         ):
             raise PanolocError(f"the nodes did not answer frame {frame.name}")
+
+    def _stamped(self, topic: str) -> Iterator[tuple[int, bytes]]:
+        for _, _, data in self._bag.records([topic]):
+            with suppress(UnreadableImageError):
+                yield stamp_ns(self._bag.parse(topic, data).header), data
 
     def _connected(self) -> bool:
         nodes = self.count_publishers(self._answers.topic_name)

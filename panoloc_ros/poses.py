@@ -4,14 +4,14 @@ import math
 from typing import Any
 
 import numpy as np
-from geometry_msgs.msg import PoseWithCovarianceStamped, Quaternion
+from geometry_msgs.msg import PoseWithCovarianceStamped, Quaternion, Transform, Vector3
 from sensor_msgs.msg import NavSatFix, NavSatStatus
 from std_msgs.msg import Header
 
 from panoloc_core.arrays import Array
 from panoloc_core.geometry.geodesy import to_ecef
-from panoloc_core.geometry.rotations import yaw_quaternion
-from panoloc_core.localize.fix import Fix
+from panoloc_core.geometry.rotations import yaw_quaternion, yaw_rad
+from panoloc_core.localize.fix import Fix, Tracked
 from panoloc_core.maps.map import Map
 
 DEFAULT_ALTITUDE_M = 0.0
@@ -30,7 +30,7 @@ def navsat_fix(header: Header, fix: Fix) -> NavSatFix:
     )
 
 
-def map_pose(header: Header, fix: Fix, map_: Map) -> PoseWithCovarianceStamped:
+def map_pose(header: Header, fix: Fix | Tracked, map_: Map) -> PoseWithCovarianceStamped:
     message = PoseWithCovarianceStamped(header=header)
     pose = message.pose.pose
     pose.position.x, pose.position.y = map_.datum.to_enu(to_ecef(fix.latitude, fix.longitude)).tolist()
@@ -50,6 +50,20 @@ def geo_pose(header: Header, fix: Fix) -> Any:
     return message
 
 
+def map_from_odom(tracked: Tracked, odometry: tuple[float, float, float], map_: Map) -> Transform:
+    """The transform that puts the odometry's pose on the tracked one."""
+    heading_deg = tracked.heading_deg + math.degrees(odometry[2])
+    turned = complex(*odometry[:2]) * np.exp(1j * yaw_rad(heading_deg))
+    east_m, north_m = map_.datum.to_enu(to_ecef(tracked.latitude, tracked.longitude)) - (
+        turned.real,
+        turned.imag,
+    )
+    x, y, z, w = yaw_quaternion(heading_deg)
+    return Transform(
+        translation=Vector3(x=float(east_m), y=float(north_m)), rotation=Quaternion(x=x, y=y, z=z, w=w)
+    )
+
+
 def panorama_points(map_: Map, panoramas: Array) -> dict[str, Array]:
     """The columns of a cloud of panoramas in the map frame."""
     x, y = map_.datum.to_enu(map_.places.ecef_m[panoramas]).astype(np.float32).T
@@ -60,7 +74,8 @@ def _altitude_m(fix: Fix) -> float:
     return DEFAULT_ALTITUDE_M if fix.altitude_m is None else fix.altitude_m
 
 
-def _orientation(fix: Fix) -> Quaternion:
-    assert fix.vehicle_heading_deg is not None
-    x, y, z, w = yaw_quaternion(fix.vehicle_heading_deg)
+def _orientation(fix: Fix | Tracked) -> Quaternion:
+    heading_deg = fix.heading_deg if isinstance(fix, Tracked) else fix.vehicle_heading_deg
+    assert heading_deg is not None
+    x, y, z, w = yaw_quaternion(heading_deg)
     return Quaternion(x=x, y=y, z=z, w=w)

@@ -5,12 +5,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from diagnostic_msgs.msg import DiagnosticArray
-from rclpy.exceptions import NameValidationException
-from rclpy.expand_topic_name import expand_topic_name
 from sensor_msgs.msg import PointCloud2
 from tf2_ros import Buffer, TransformListener
 
-from panoloc_core.errors import PanolocError, about, explain
+from panoloc_core.errors import PanolocError, about
 from panoloc_core.evaluate.pictures import fit_height
 from panoloc_core.inputs.messages import decode_image
 from panoloc_core.inputs.topics import choose_cameras, image_topics
@@ -31,16 +29,7 @@ class RetrievalNode(PanolocNode):
         super().__init__("retrieval")
         self._config: NodeConfig = self.configure(NodeConfig)
         self.follow_map(self._use_map)
-        # Cameras are looked for, and relative names resolved, in the namespace that holds panoloc's.
-        self._scope = self.get_namespace().rpartition("/")[0]
-        try:
-            self._wanted = [
-                expand_topic_name(t, "camera", self._scope or "/") for t in self._config.camera_topics
-            ]
-            for topic in self._wanted:
-                self.resolve_topic_name(topic)
-        except (NameValidationException, RuntimeError, ValueError) as error:
-            raise PanolocError(f"bad setting: cameras: {explain(error)}") from error
+        self._wanted = [self.outside_topic("cameras", topic) for topic in self._config.camera_topics]
         self._cameras: dict[str, CameraInput] = {}
         self._images_seen: list[str] = []
         self._transforms = Buffer()
@@ -66,13 +55,9 @@ class RetrievalNode(PanolocNode):
         self._retriever = Retriever(map_, self._config)
 
     def _find_cameras(self) -> None:
-        types = {
-            topic: kinds[0]
-            for topic, kinds in self.get_topic_names_and_types()
-            if self._is_published(topic, kinds)
-        }
+        types = self.published_types("sensor_msgs/")
         self._images_seen = [topic for topic in image_topics(types) if topic != self._debug_topic]
-        in_scope = {topic: kind for topic, kind in types.items() if topic.startswith(f"{self._scope}/")}
+        in_scope = {topic: kind for topic, kind in types.items() if topic.startswith(f"{self.scope}/")}
         chosen = {
             camera.image: camera
             for camera in choose_cameras(types if self._wanted else in_scope, self._wanted)
@@ -87,9 +72,6 @@ class RetrievalNode(PanolocNode):
         self._cameras = cameras
         for camera in cameras.values():
             camera.connect()
-
-    def _is_published(self, topic: str, kinds: list[str]) -> bool:
-        return kinds[0].startswith("sensor_msgs/") and self.count_publishers(topic) > 0
 
     def _report(self) -> None:
         if self._worker.done():

@@ -9,7 +9,7 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 from std_msgs.msg import Header
 
-from panoloc_core.localize.fix import Fix
+from panoloc_core.localize.fix import Fix, Tracked
 
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 SILENCE_S = 3.0  # after this long without input, say so
@@ -71,4 +71,5 @@ def read_result(message: DiagnosticArray) -> tuple[Fix | None, str, dict[str, fl
         return None, status.message, {}
     values = {pair.key: json.loads(pair.value) for pair in status.values}
     ms = values.pop("ms")
-    return Fix(ranked=tuple(values.pop("ranked")), **values), "", ms
+    tracked = values.pop("tracked")
+    return Fix(ranked=tuple(values.pop("ranked")), tracked=tracked and Tracked(**tracked), **values), "", ms

@@ -2,16 +2,20 @@
 
 import math
 import time
+from typing import Any
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray
-from geometry_msgs.msg import PoseWithCovarianceStamped
+from geometry_msgs.msg import PoseWithCovarianceStamped, TransformStamped
+from rclpy.duration import Duration
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import Image, NavSatFix, PointCloud2
 from std_msgs.msg import Header
+from tf2_ros import TransformBroadcaster
 
 from panoloc_core.errors import PanolocError
 from panoloc_core.evaluate.pictures import beside_match
+from panoloc_core.inputs.messages import stamp_ns
 from panoloc_core.localize.fix import Fix
 from panoloc_core.localize.verify import Verifier
 from panoloc_core.maps.map import Map
@@ -19,8 +23,12 @@ from panoloc_core.stopwatch import Stopwatch
 from panoloc_ros import poses
 from panoloc_ros.clouds import to_cloud
 from panoloc_ros.handoff import Handoff, HandoffListener
+from panoloc_ros.motion import MotionInput
 from panoloc_ros.node import NodeConfig, PanolocNode
 from panoloc_ros.status import ERROR, OK, SILENCE_S, WARN, Diagnostics, Health, result_message
+
+_TF_PERIOD_S = 0.05
+_TF_AHEAD = Duration(seconds=0.2)
 
 
 class VerificationNode(PanolocNode):
@@ -38,12 +46,18 @@ class VerificationNode(PanolocNode):
             self._geopose = self.create_publisher(GeoPoseStamped, "geopose", 10)
         self._fix = self.create_publisher(NavSatFix, "fix", 10)
         self._pose = self.create_publisher(PoseWithCovarianceStamped, "pose", 10)
+        self._tracked = self.create_publisher(PoseWithCovarianceStamped, "tracked_pose", 10)
         self._results = self.create_publisher(DiagnosticArray, "result", 10)
         self._debug = self.create_publisher(Image, "debug_image", 1)
         self._panoramas = self.create_publisher(
             PointCloud2, "panoramas", QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         )
         self.follow_map(self._use_map)
+        self._motion = MotionInput(self, self._config, lambda *pose: self._verifier.hint(*pose))
+        self._correction: Any = None
+        if self._config.publish_tf:
+            self._transforms = TransformBroadcaster(self)
+            self.every(_TF_PERIOD_S, self._send_correction)
 
         self._frame_s = self._fix_s = -math.inf
         self._problem, self._confidence, self._latency_s = "", 0.0, 0.0
@@ -61,21 +75,39 @@ class VerificationNode(PanolocNode):
         )
 
     def _on_frame(self, frame: Handoff) -> None:
-        watch = Stopwatch()
-        fix, stamp = self._verifier.verify(frame.retrieval, watch), frame.header.stamp
+        watch, stamp = Stopwatch(), frame.header.stamp
+        moment = self._motion.log.moment(stamp_ns(frame.header), "", frame.camera)
+        fix, in_map = (
+            self._verifier.verify(frame.retrieval, watch, moment),
+            Header(stamp=stamp, frame_id=self._config.map_frame),
+        )
         self._frame_s, self._problem, self._confidence = time.monotonic(), "", fix.confidence
         if fix.status == "fix":
             self._fix_s, of_vehicle = self._frame_s, Header(stamp=stamp, frame_id=self._config.base_frame)
             self._fix.publish(poses.navsat_fix(of_vehicle, fix))
-            self._pose.publish(
-                poses.map_pose(Header(stamp=stamp, frame_id=self._config.map_frame), fix, self.map)
-            )
+            self._pose.publish(poses.map_pose(in_map, fix, self.map))
             if self._geopose:
                 self._geopose.publish(poses.geo_pose(of_vehicle, fix))
+        if fix.tracked:
+            self._tracked.publish(poses.map_pose(in_map, fix.tracked, self.map))
+            if moment.odometry:
+                self._correction = poses.map_from_odom(fix.tracked, moment.odometry, self.map)
         ms = frame.ms | watch.ms
         self._latency_s = sum(ms.values()) / 1000
         self._results.publish(result_message(frame.header, frame.camera, fix, ms))
         self._draw(frame, fix)
+
+    def _send_correction(self) -> None:
+        """Dated a little ahead, so that it can be looked up together with the newest odometry."""
+        if self._correction:
+            header = Header(
+                stamp=(self.get_clock().now() + _TF_AHEAD).to_msg(), frame_id=self._config.map_frame
+            )
+            self._transforms.sendTransform(
+                TransformStamped(
+                    header=header, child_frame_id=self._motion.log.odometry_frame, transform=self._correction
+                )
+            )
 
     def _draw(self, frame: Handoff, fix: Fix) -> None:
         if frame.preview is not None:

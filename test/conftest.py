@@ -1,5 +1,4 @@
 import os
-import shutil
 from pathlib import Path
 
 import pytest
@@ -8,7 +7,8 @@ from hypothesis import settings
 from panoloc_core import Localizer
 from panoloc_core.town.layout import Town
 
-from support import ROOT, panoloc, read_csv, write_csv
+from cnn_maps import MODELS, build_cnn_maps
+from support import ROOT, copy_street, panoloc
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -39,13 +39,28 @@ def localizer(demo):
 @pytest.fixture
 def street(demo, tmp_path):
     """A folder of its own with eight panoramas along one street, and their positions.csv."""
-    folder = tmp_path / "rue d'été"
-    folder.mkdir()
-    rows = read_csv(demo / "town/panoramas/positions.csv")[:8]
-    for row in rows:
-        shutil.copy(demo / "town/panoramas" / row["image"], folder)
-    write_csv(folder / "positions.csv", rows)
-    return folder
+    return copy_street(demo, tmp_path / "rue d'été")
+
+
+@pytest.fixture
+def few_views(monkeypatch):
+    """Makes a build quick, for tests that do not look at its calibration."""
+    monkeypatch.setattr("panoloc_core.mapping.views.MIN_VIEWS", 16)
+
+
+@pytest.fixture(scope="session")
+def cnn_maps(demo):
+    if "PANOLOC_DEMO" not in os.environ:
+        build_cnn_maps(demo)
+    return {model: demo / f"map-{model}" for model in MODELS}
+
+
+@pytest.fixture
+def real_weights(monkeypatch):
+    folder = Path(os.environ.get("PANOLOC_WEIGHTS", ROOT / "../shared/weights"))
+    if not (folder / "aliked").is_dir():
+        pytest.skip("no ALIKED weights: set PANOLOC_WEIGHTS to the folder that holds aliked/")
+    monkeypatch.setenv("PANOLOC_WEIGHTS", str(folder))
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """What several test files share."""
 
 import csv
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -31,6 +32,15 @@ def write_csv(path, rows):
         table.writeheader()
         table.writerows(rows)
     return path
+
+
+def copy_street(demo, folder, count=8):
+    folder.mkdir()
+    rows = read_csv(demo / "town/panoramas/positions.csv")[:count]
+    for row in rows:
+        shutil.copy(demo / "town/panoramas" / row["image"], folder)
+    write_csv(folder / "positions.csv", rows)
+    return folder
 
 
 def errors(fix, station):

@@ -73,7 +73,7 @@ def build(
     config = BuildConfig(
         model=model,
         pooling=pooling,
-        views=views,
+        views=views,  # type: ignore[arg-type]  # BuildConfig refuses other numbers
         keypoints=keypoints,
         gnss_sigma_m=gnss_sigma,
         device=device,

@@ -16,6 +16,7 @@ from panoloc_core.maps.map import Map
 
 DISTANCES_M = (1, 2, 5, 10, 25)
 RANKS = (1, 5, 10, 20)
+CONFIDENCE_EDGES = (0.1, 0.3, 0.5, 0.7, 0.9, 0.99)
 PERCENTILES = (25, 50, 75, 90, 95, 99)
 
 
@@ -62,6 +63,34 @@ def percentiles(values: list[float]) -> dict[str, float] | None:
     return {f"p{rank}": float(np.percentile(finite, rank)) for rank in PERCENTILES} if finite else None
 
 
+def reliability(outcomes: list[Outcome], off_map: list[Result]) -> list[dict[str, float]]:
+    """For each band of confidence that has guesses: its mean, and the share that is right."""
+    guesses = [(one.result.fix, one.error_m <= RIGHT_WITHIN_M) for one in outcomes] + [
+        (one.fix, False) for one in off_map
+    ]
+    confidence, right = np.reshape([(fix.confidence, ok) for fix, ok in guesses if fix], (-1, 2)).T
+    bands = np.digitize(confidence, CONFIDENCE_EDGES)
+    return [
+        {
+            "guesses": int(inside.sum()),
+            "confidence": float(confidence[inside].mean()),
+            "right": float(right[inside].mean()),
+        }
+        for inside in (bands == band for band in np.unique(bands))
+    ]
+
+
+def _tracked_error_m(outcome: Outcome) -> float:
+    if not (tracked := outcome.result.fix and outcome.result.fix.tracked):
+        return np.inf
+    return float(
+        distance_m(
+            to_ecef(tracked.latitude, tracked.longitude),
+            to_ecef(outcome.truth.latitude, outcome.truth.longitude),
+        )
+    )
+
+
 def summarize(outcomes: list[Outcome], off_map: list[Result]) -> dict[str, Any]:
     """The figures of metrics.json. Shares count every query, with or without a fix."""
     fixes = [one for one in outcomes if one.answered]
@@ -88,6 +117,9 @@ def summarize(outcomes: list[Outcome], off_map: list[Result]) -> dict[str, Any]:
         "share_answered": len(fixes) / len(outcomes),
         "wrong_fixes": sum(one.wrong_fix for one in fixes),
         "fix_error_m": percentiles([one.error_m for one in fixes]),
+        "tracked_error_m": percentiles([_tracked_error_m(one) for one in outcomes]),
+        "share_solved": float(np.mean([bool(one.result.fix and one.result.fix.inliers) for one in outcomes])),
+        "reliability": reliability(outcomes, off_map),
         "fixes_in_95_circle": float(np.mean(in_circle)) if in_circle else None,
         "headings_in_95_interval": float(np.mean(in_interval)) if in_interval else None,
         "off_map": {"views": sum(r.fix is not None for r in off_map), "fixes": sum(map(answered, off_map))}

@@ -1,6 +1,7 @@
 """The report's plots, as SVG."""
 
 import io
+from typing import Any
 
 import numpy as np
 from matplotlib.collections import LineCollection
@@ -72,6 +73,45 @@ def plot_errors(outcomes: list[Outcome]) -> bytes:
     axes.xaxis.set_major_formatter("{x:g}")
     axes.grid(alpha=0.3)
     axes.legend(frameon=False, loc="upper left")
+    return _svg(figure)
+
+
+def plot_trust(outcomes: list[Outcome], metrics: dict[str, Any]) -> bytes:
+    figure = Figure(figsize=(11, 3.8), layout="constrained")
+    left, right = figure.subplots(1, 2)
+    counts, said, was = np.array([list(band.values()) for band in metrics["reliability"]]).T
+    left.plot((0, 1), (0, 1), color=_GREY, linestyle="--")
+    left.plot(said, was, color=_BLUE, marker="o", clip_on=False)
+    for count, point in zip(counts, zip(said, was, strict=True), strict=True):
+        left.annotate(
+            f"{count:.0f}", point, xytext=(-8, 6), textcoords="offset points", fontsize=8, ha="right"
+        )
+    left.set(
+        xlim=(0, 1),
+        ylim=(0, 1.08),
+        xlabel="confidence (with the number of guesses)",
+        ylabel="share within 25 m",
+    )
+
+    guesses = sorted((-one.result.fix.confidence, one.error_m) for one in outcomes if one.result.fix)
+    answered, errors_m = np.arange(1, len(guesses) + 1), np.array(guesses)[:, 1]
+    for limit_m, colour in ((RIGHT_WITHIN_M, _BLUE), (10, _ORANGE)):
+        right.plot(
+            answered / len(outcomes),
+            np.cumsum(errors_m <= limit_m) / answered,
+            color=colour,
+            label=f"within {limit_m:g} m",
+        )
+    right.axvline(
+        metrics["share_answered"],
+        color=_GREY,
+        linestyle="--",
+        label=f"confidence {metrics['min_confidence']}",
+    )
+    right.set(xlim=(0, 1.01), xlabel="share of queries answered, surest first", ylabel="precision")
+    right.legend(frameon=False, loc="lower left")
+    for axes in (left, right):
+        axes.grid(alpha=0.3)
     return _svg(figure)
 
 

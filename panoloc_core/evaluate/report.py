@@ -45,6 +45,7 @@ def render_report(
         right_within_m=RIGHT_WITHIN_M,
         map_plot=_data_url("svg+xml", plots.plot_map(map_, outcomes)),
         error_plot=_data_url("svg+xml", plots.plot_errors(outcomes)),
+        trust_plot=_data_url("svg+xml", plots.plot_trust(outcomes, metrics)),
         worst=[_case(map_, one.result, one) for one in worst],
         off_map=[_case(map_, result, None) for result in off_map_fixes],
     )

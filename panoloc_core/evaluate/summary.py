@@ -8,7 +8,7 @@ from typing import Any
 def summary_lines(metrics: dict[str, Any], report: Path) -> Iterator[str]:
     within, heading = metrics["within_m"], metrics["heading_error_deg"]
     yield f"{metrics['queries']} queries: {within['10']:.3f} within 10 m, {within['25']:.3f} within 25 m"
-    yield f"Median error: {metrics['error_m']['p50']:.1f} m" + (f", {heading['p50']:.1f}°" if heading else "")
+    yield f"Median error: {metrics['error_m']['p50']:.2f} m" + (f", {heading['p50']:.1f}°" if heading else "")
     yield "Fixes: {fixes} ({share_answered:.0%}), {wrong_fixes} of them over 25 m off".format(**metrics)
     if off_map := metrics["off_map"]:
         yield f"Off the map: {off_map['fixes']} fixes among {off_map['views']} views"

@@ -34,9 +34,10 @@ class Extractor:
         self, models: Mapping[str, Model], retrieving: Retrieving, local: LocalFeatures | None
     ) -> None:
         self._views = retrieving.views
-        self._backbone = self._trunk = TokenTrunk(models[BACKBONE])
+        self._backbone = TokenTrunk(models[BACKBONE])
+        self._trunk: Trunk = self._backbone
         if retrieving.network:
-            self._trunk: Trunk = make_trunk(retrieving.network, models[DESCRIPTOR], retrieving.image_size)
+            self._trunk = make_trunk(retrieving.network, models[DESCRIPTOR], retrieving.image_size)
         self._shared = not (retrieving.network or self._views)
         self._detector = local and (
             AlikedDetector(models[KEYPOINTS]) if local == "aliked" else SiftDetector()
@@ -48,12 +49,12 @@ class Extractor:
             own = None if self._shared else frame_features(self._trunk, strip, self._views)
             tokens = self._backbone.view(strip)
         with watch("keypoints"):
-            return Features(tokens, own, self._detector and self._detector.of_frame(strip))
+            return Features(tokens, own, self._detector.of_frame(strip) if self._detector else None)
 
     def of_panorama(self, band: Strip) -> Features:
         own = None if self._shared else panorama_features(self._trunk, band, self._views)
         return Features(
-            self._backbone.cylinder(band), own, self._detector and self._detector.of_panorama(band)
+            self._backbone.cylinder(band), own, self._detector.of_panorama(band) if self._detector else None
         )
 
     def inputs(self, strip: Strip) -> dict[str, dict[str, Array]]:

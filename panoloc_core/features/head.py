@@ -21,8 +21,8 @@ class Projection:
 
     def __call__(self, vectors: Array) -> Array:
         rows = vectors.reshape(-1, vectors.shape[-1])
-        projected = unit((rows - self.mean) @ self.matrix + self.bias) * rows.any(-1)[:, None]
-        return projected.reshape(*vectors.shape[:-1], self.matrix.shape[1])  # type: ignore[no-any-return]
+        projected = unit((rows - self.mean) @ self.matrix + self.bias) * rows.any(-1, keepdims=True)
+        return projected.reshape(*vectors.shape[:-1], self.matrix.shape[1])
 
 
 @dataclass(frozen=True)

@@ -107,7 +107,7 @@ def _seen_part(strip: Strip, whole_width: bool = False) -> Strip:
     least, spans = -(-CELL_PX // grid.PATCH_PX), []
     for seen in (strip.seen.any(axis=1), strip.seen.any(axis=0) | whole_width):
         first, last = np.flatnonzero(seen)[[0, -1]]
-        first = max(min(first, len(seen) - least), 0)
+        first = max(min(first, seen.size - least), 0)
         spans.append((first, max(last + 1, first + least)))
     (top, bottom), (left, right) = np.multiply(spans, grid.PATCH_PX)
     return Strip(strip.pixels[top:bottom, left:right], strip.seen[slice(*spans[0]), slice(*spans[1])])

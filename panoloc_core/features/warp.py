@@ -29,7 +29,7 @@ class Strip:
 
     @property
     def left_deg(self) -> float:
-        return self.centre_deg - self.seen.shape[1] * grid.TOKEN_DEG / 2
+        return float(self.centre_deg - self.seen.shape[1] * grid.TOKEN_DEG / 2)
 
     def columns(self, first: int, count: int) -> "Strip":
         """Some columns of a full circle, wrapping round the seam."""

@@ -1,5 +1,6 @@
 """ROS messages to pixels and cameras. Live and recorded messages have the same fields, and both come here."""
 
+import math
 from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
@@ -21,6 +22,12 @@ _UNNAMED_ENCODINGS = {"8UC1": "mono8", "8UC3": "bgr8", "8UC4": "bgra8"}
 
 def stamp_ns(header: Any) -> int:
     return int(header.stamp.sec) * 10**9 + int(header.stamp.nanosec)
+
+
+def yaw_of(orientation: Any) -> float:
+    """Of a `geometry_msgs/Quaternion`, in radians."""
+    x, y, z, w = orientation.x, orientation.y, orientation.z, orientation.w
+    return math.atan2(2 * (w * z + x * y), w * w + x * x - y * y - z * z)
 
 
 def decode_image(message: Any) -> Array:

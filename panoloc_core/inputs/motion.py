@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from panoloc_core.geometry.rotations import wrap_deg
-from panoloc_core.inputs.messages import stamp_ns
+from panoloc_core.inputs.messages import stamp_ns, yaw_of
 from panoloc_core.inputs.moment import Moment, Prior
 
 ODOMETRY = "nav_msgs/msg/Odometry"
@@ -47,8 +47,8 @@ class MotionLog:
 
     def add_odometry(self, message: Any) -> None:
         """A pose in the map frame is a filter's output, with panoloc's own fixes in it, and is left out."""
-        p, q, speed = message.pose.pose.position, message.pose.pose.orientation, message.twist.twist.linear.x
-        yaw_rad = math.atan2(2 * (q.w * q.z + q.x * q.y), 1 - 2 * (q.y**2 + q.z**2))
+        p, speed = message.pose.pose.position, message.twist.twist.linear.x
+        yaw_rad = yaw_of(message.pose.pose.orientation)
         only_twist = speed and not (p.x or p.y)
         if (
             message.header.frame_id.lstrip("/") != self._map_frame
@@ -57,6 +57,9 @@ class MotionLog:
         ):
             self.odometry_frame = message.header.frame_id
             self._add(self._poses, (stamp_ns(message.header), p.x, p.y, yaw_rad))
+
+    def forget_odometry(self) -> None:
+        self._poses.clear()
 
     def add_gnss(self, fix: Any) -> None:
         if has_position(fix):

@@ -56,7 +56,9 @@ def search(
     places: Places, heads: Heads, features: Features, centre_deg: float, excluded: Array | None = None
 ) -> Retrieval:
     descriptor = heads.descriptor.describe_view(features.pooled)
-    keypoints = features.keypoints and heads.keypoints and features.keypoints.projected(heads.keypoints)
+    keypoints = (
+        features.keypoints.projected(heads.keypoints) if features.keypoints and heads.keypoints else None
+    )
     candidates = find_candidates(places, descriptor, excluded)
     return Retrieval(heads.whiten(features.tokens), centre_deg, descriptor, keypoints, candidates)
 

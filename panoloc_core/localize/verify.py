@@ -82,7 +82,8 @@ class Verifier:
         )
 
     def _tracker(self, sequence: Hashable) -> Tracker:
-        self._trackers[sequence] = self._trackers.pop(sequence, None) or Tracker(self._config.max_speed_mps)
+        known = self._trackers.pop(sequence, None)
+        self._trackers[sequence] = known or Tracker(self._config.max_speed_mps)
         if len(self._trackers) > _SEQUENCES_KEPT:
             del self._trackers[next(iter(self._trackers))]
         return self._trackers[sequence]

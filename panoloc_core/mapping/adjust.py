@@ -61,7 +61,7 @@ def adjust(ecef_m: Array, headings_deg: Array, pairs: list[Pair], rays_of: Calla
     linked = np.unique([(pair.a, pair.b) for pair in pairs])
     for tolerance_deg in track(_TOLERANCES_DEG, "Refining poses", len(_TOLERANCES_DEG)):
         weights, errors = _priors(poses, headings_deg)
-        normal, gradient, backs = sparse.diags(weights), weights * errors, []
+        normal, gradient, backs = sparse.diags(weights), weights * errors, list[Callable[[Array], Array]]()
         for chunk, inverse in zip(chunks, depths, strict=True):
             part, pull, back = _reduced(poses, chunk, inverse, np.radians(tolerance_deg))
             normal, gradient, backs = normal + part, gradient + pull, [*backs, back]

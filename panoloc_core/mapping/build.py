@@ -108,8 +108,8 @@ def _build(
     poses = pose_table([item.panorama for item in items], refined, (derived | unknown)[kept])
     suspects = find_suspects(poses, refined, pairs)
     poses["suspect"][list(suspects)] = True
-    for index, why in islice(suspects.items(), _SUSPECTS_SHOWN):
-        log.warning("Suspect pose of %s: %s", names[index], why)
+    for suspect, why in islice(suspects.items(), _SUSPECTS_SHOWN):
+        log.warning("Suspect pose of %s: %s", names[suspect], why)
 
     with limit_threads(threads):
         write_arrays(writer.draft, survey, poses)

@@ -36,7 +36,7 @@ def fit_heads(networks: Networks, items: list[Extracted], views: list[View], see
     elif retrieving.pooling == "netvlad" and retrieving.network == "dinov2" and not retrieving.views:
         local = whitening(Extracted.pooled, lambda one: one.pooled)
     head = complete_head(networks.descriptor, [item.pooled for item in items], seed, local)
-    descriptors = sample([lambda item=item: item.keypoints().descriptors for item in items], seed)  # type: ignore[misc]
+    descriptors = sample([lambda item=item: item.keypoints().descriptors for item in items], seed)
     # As they will be stored, so that map and frames go through the same numbers.
     return Heads.from_arrays(Heads(whiten, head, _compress(descriptors)).to_arrays(), retrieving.pooling)
 

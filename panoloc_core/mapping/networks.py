@@ -3,6 +3,7 @@
 import logging
 import shutil
 from pathlib import Path
+from typing import Final
 
 import numpy as np
 from safetensors.numpy import save
@@ -18,7 +19,7 @@ from panoloc_core.train.running import Running
 
 log = logging.getLogger(__name__)
 
-_IMAGE_VIEWS = 8  # for a model that has no feature map to slide over
+_IMAGE_VIEWS: Final = 8  # for a model that has no feature map to slide over
 _PROBE_COLUMNS = (18, 11)
 
 

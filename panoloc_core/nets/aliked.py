@@ -33,11 +33,11 @@ def _sample(image: Tensor, where: Tensor) -> Tensor:
     table, size = image[0].flatten(1).T, _size(image)
     pixels = where.clamp(0.0, 1.0) * (size - 1)
     corner = torch.minimum(pixels.floor(), size - 2)
-    across, down = (pixels - corner).split(1, 1)
+    across, down = (pixels - corner).chunk(2, 1)
     first = corner[:, 1] * size[0] + corner[:, 0]
     a, b, c, d = (functional.embedding((first + step).long(), table) for step in (0, 1, size[0], size[0] + 1))
     upper, lower = a + (b - a) * across, c + (d - c) * across
-    return upper + (lower - upper) * down
+    return torch.add(upper, (lower - upper) * down)
 
 
 class _Deformable(nn.Module):

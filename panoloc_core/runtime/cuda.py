@@ -36,7 +36,7 @@ class Cuda:
         return results[0] if results else None
 
     def release_with(self, owner: object, function: str, handle: object) -> None:
-        weakref.finalize(owner, getattr(self._api, function), handle).atexit = False  # type: ignore[misc]
+        weakref.finalize(owner, getattr(self._api, function), handle).atexit = False
 
     def copy(self, target: int, source: int, size: int) -> None:
         """In either direction: the addresses tell CUDA which."""
@@ -70,4 +70,4 @@ class Buffer:
         self.device = int(cuda.call("cudaMalloc", self.size))
         cuda.release_with(self, "cudaFree", self.device)
         memory = (ctypes.c_byte * self.size).from_address(self.host)
-        self.array: Array = np.frombuffer(memory, kind).reshape(shape)
+        self.array: Array = np.frombuffer(memoryview(memory), kind).reshape(shape)

@@ -71,6 +71,19 @@ def truth_record(time_ns: int, latitude: float, longitude: float) -> Record:
     )
 
 
+def odometry_record(time_ns: int, x_m: float, y_m: float, yaw_rad: float) -> Record:
+    still = message("geometry_msgs/Vector3", 0.0, 0.0, 0.0)
+    turn = message("geometry_msgs/Quaternion", 0.0, 0.0, np.sin(yaw_rad / 2), np.cos(yaw_rad / 2))
+    pose = message("geometry_msgs/Pose", message("geometry_msgs/Point", x_m, y_m, 0.0), turn)
+    parts = (
+        message("geometry_msgs/PoseWithCovariance", pose, np.zeros(36)),
+        message(
+            "geometry_msgs/TwistWithCovariance", message("geometry_msgs/Twist", still, still), np.zeros(36)
+        ),
+    )
+    return "/odom", time_ns, message("nav_msgs/Odometry", header(time_ns, "odom"), "base_link", *parts)
+
+
 def write_bag(path: Path, records: list[Record], storage: StoragePlugin = StoragePlugin.MCAP) -> None:
     with Writer(path, version=8, storage_plugin=storage) as writer:
         kinds = {topic: content.__msgtype__ for topic, _, content in records}

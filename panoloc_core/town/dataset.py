@@ -15,7 +15,7 @@ from panoloc_core.arrays import Array
 from panoloc_core.geometry.camera import Camera
 from panoloc_core.geometry.geodesy import Datum
 from panoloc_core.geometry.mounting import Placement
-from panoloc_core.geometry.rotations import enu_from_camera, heading_deg
+from panoloc_core.geometry.rotations import enu_from_camera, heading_deg, yaw_rad
 from panoloc_core.geometry.sphere import Extent
 from panoloc_core.progress import track
 from panoloc_core.town import bag
@@ -65,6 +65,17 @@ def drive_stations(town: Town, step_m: float = 5.0) -> list[Station]:
     )
     return [
         Station(a[0], a[1], heading_deg(math.atan2(*(b - a)[::-1]))) for a, b in zip(here, ahead, strict=True)
+    ]
+
+
+def drifting_odometry(stations: list[Station]) -> list[tuple[float, float, float]]:
+    """x, y and yaw from the first station, with wheels 2% too large and a gyro that drifts 0.1° a step."""
+    drift_rad = np.radians(0.1) * np.arange(len(stations)) - yaw_rad(stations[0].heading_deg)
+    points = np.array([complex(at.east_m, at.north_m) for at in stations])
+    path = np.cumsum(1.02 * np.diff(points, prepend=points[0]) * np.exp(1j * drift_rad))
+    return [
+        (p.real, p.imag, yaw_rad(at.heading_deg) + d)
+        for p, at, d in zip(path, stations, drift_rad, strict=True)
     ]
 
 
@@ -119,8 +130,9 @@ def _write_bag(out: Path, stations: list[Station]) -> None:
         Camera.from_hfov(HFOV_DEG).resized(*FRAME_SIZE), placement=Placement(up_m=CAMERA_HEIGHT_M)
     )
     records = [bag.mounting_record("camera", camera)]
-    for number, at in enumerate(stations):
+    for number, (at, odometry) in enumerate(zip(stations, drifting_odometry(stations), strict=True)):
         time_ns, jpeg = bag.START_NS + number * bag.PERIOD_NS, (out / f"drive/{number:04}.jpg").read_bytes()
+        records.append(bag.odometry_record(time_ns, *odometry))
         records += bag.camera_records("camera", time_ns, camera, jpeg)
         records.append(bag.truth_record(time_ns, *DATUM.to_geodetic(at.east_m, at.north_m)))
     shutil.rmtree(out / "drive-bag", ignore_errors=True)

@@ -59,7 +59,7 @@ def complete_head(
 def with_reduction(head: Head, sources: Sequence[Source], seed: int, windows: int = _SAMPLE_WINDOWS) -> Head:
     """PCA with half whitening, through the Gram matrix because there are fewer samples than dimensions."""
     pool = replace(head, reduce=None).describe_panorama
-    descriptors = sample([lambda read=read: pool(read()) for read in sources], seed, windows)  # type: ignore[misc]
+    descriptors = sample([lambda read=read: pool(read()) for read in sources], seed, windows)
     mean = descriptors.mean(axis=0)
     descriptors -= mean
     width = min(DESCRIPTOR_WIDTH, *descriptors.shape)

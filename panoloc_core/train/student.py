@@ -1,6 +1,7 @@
 """The part of a descriptor that training changes."""
 
 import copy
+from typing import Any
 
 import numpy as np
 import torch
@@ -46,12 +47,13 @@ class Student(nn.Module):
 
     def similarities(self, view: Array, windows: list[Array], regions: bool) -> Tensor:
         """(windows, 9) for the whole, halves and quarters of each window; or (windows, 1) for the whole."""
-        head, stack = self.head(), [self.features(window) for window in windows]
-        query = head.describe_view(self.features(view))  # type: ignore[arg-type]
+        head: Any = self.head()  # its types say numpy, but it takes tensors too
+        stack = [self.features(window) for window in windows]
+        query = head.describe_view(self.features(view))
         if self.pooling == "rmac":
-            return (torch.stack([head.describe_view(one) for one in stack]) @ query)[:, None]  # type: ignore[arg-type, misc]
-        local = head.local(torch.stack(stack)) if head.local else torch.stack(stack)  # type: ignore[arg-type]
-        pool = torch.vmap(Head(None, head.pooling, head.reduce).describe_view)
+            return torch.stack([head.describe_view(one) @ query for one in stack])[:, None]
+        local = head.local(torch.stack(stack)) if head.local else torch.stack(stack)
+        pool: Any = torch.vmap(Head(None, head.pooling, head.reduce).describe_view)
         parts = [_halves(length) if regions else [slice(None)] for length in local.shape[1:3]]
         return torch.stack(
             [pool(local[:, rows, columns]) @ query for rows in parts[0] for columns in parts[1]], 1
@@ -64,4 +66,4 @@ def _halves(length: int) -> list[slice]:
 
 def cut_window(cylinder: Array, window: int) -> Array:
     starts, width = window_spans(cylinder.shape[1])
-    return cylinder.take(round(starts[window]) + np.arange(round(width)), axis=1, mode="wrap")
+    return cylinder[:, (int(round(starts[window])) + np.arange(round(width))) % cylinder.shape[1]]

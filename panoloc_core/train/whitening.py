@@ -39,7 +39,7 @@ def whitened(student: Student, streets: Streets, examples: list[Example], seed: 
         for panorama, window in ((example.panorama, int(own.argmax())), example.positives[0]):
             match = cut_window(read(student, streets, panorama), window)
             differences.append(pool.describe_view(view) - pool.describe_view(match))
-    windows = sample([lambda one=one: pool.describe_panorama(one()) for one in cylinders], seed, 2 * _PAIRS)  # type: ignore[misc]
+    windows = sample([lambda one=one: pool.describe_panorama(one()) for one in cylinders], seed, 2 * _PAIRS)
     _, matrix = steady_directions(
         windows, [np.array(differences)], head.reduce.matrix.shape[1], shrinkage=1.5
     )

@@ -22,8 +22,8 @@ def test_heading_all_round_a_panorama_and_over_its_seam(town, localizer, azimuth
     fix = localizer.localize(render_frame(town, at).rgb, CAMERA)
     error_m, error_deg = errors(fix, at)
     assert fix.panorama == "0016.jpg"
-    assert error_m < 2
-    assert error_deg < 3
+    assert error_m < 0.5
+    assert error_deg < 1
 
 
 @pytest.mark.parametrize(
@@ -38,8 +38,8 @@ def test_heading_all_round_a_panorama_and_over_its_seam(town, localizer, azimuth
 def test_any_lens_and_tilt_gives_the_pose_of_the_optical_axis(town, localizer, camera):
     at = panorama_stations(town)[30]
     error_m, error_deg = errors(localizer.localize(render_frame(town, at, camera).rgb, camera), at)
-    assert error_m < 3
-    assert error_deg < 3
+    assert error_m < 1
+    assert error_deg < 2
 
 
 def test_grey_frames_work(town, localizer):

@@ -21,7 +21,7 @@ from panoloc_core.town.dataset import Station, panorama_stations, render_frame, 
 from support import COMMAND, crop_tags, gpano, gps_exif, panoloc, read_csv, write_csv
 
 
-def test_tilted_and_cropped_panoramas_across_the_equator_and_the_antimeridian(town, tmp_path):
+def test_tilted_and_cropped_panoramas_across_the_equator_and_the_antimeridian(town, tmp_path, few_views):
     stations = panorama_stations(town)[:8]
     middle, origin = stations[3], Datum(0.00001, 179.99999)
 
@@ -41,8 +41,8 @@ def test_tilted_and_cropped_panoramas_across_the_equator_and_the_antimeridian(to
             (stations[a].east_m + stations[b].east_m) / 2, (stations[a].north_m + stations[b].north_m) / 2, 3
         )
         fix = localizer.localize(render_frame(town, at).rgb, Camera.from_hfov(90))
-        assert distance_m(to_ecef(fix.latitude, fix.longitude), to_ecef(*geodetic(at))) < 6
-        assert abs(wrap_deg(fix.heading_deg - 3)) < 8
+        assert distance_m(to_ecef(fix.latitude, fix.longitude), to_ecef(*geodetic(at))) < 1
+        assert abs(wrap_deg(fix.heading_deg - 3)) < 1
 
 
 def test_bad_panoramas_are_named_and_counted_and_stuck_headings_derived(street, tmp_path):
@@ -69,7 +69,7 @@ def test_bad_panoramas_are_named_and_counted_and_stuck_headings_derived(street, 
     assert np.abs(wrap_deg(poses["heading_deg"] - [float(row["heading"]) for row in rows])).max() < 8
 
 
-def test_a_stuck_heading_that_cannot_be_derived_is_refused_unless_trusted(street, tmp_path):
+def test_a_stuck_heading_that_cannot_be_derived_is_refused_unless_trusted(street, tmp_path, few_views):
     rows = read_csv(street / "positions.csv")
     write_csv(street / "positions.csv", [rows[0] | {"heading": "0"}, rows[7] | {"heading": "0"}])
     with pytest.raises(PanolocError, match="heading column of positions"):

@@ -2,12 +2,18 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+from numpy.lib.recfunctions import repack_fields
+from safetensors.numpy import save_file
 
-from panoloc_core import PanolocError
+from panoloc_core import Camera, Localizer, Moment, PanolocError
 from panoloc_core.maps import schema
 from panoloc_core.maps.map import Map
 from panoloc_core.maps.writer import check_target, write_map
+from panoloc_core.town.dataset import drive_stations
+
+from support import errors
 
 
 @pytest.fixture
@@ -21,7 +27,7 @@ def edit_manifest(path, **changes):
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | changes))
 
 
-@pytest.mark.parametrize("name", schema.FILES)
+@pytest.mark.parametrize("name", [*schema.FILES, schema.LANDMARKS])
 def test_one_changed_bit_or_a_missing_file_is_noticed(copy, name):
     (file,) = copy.glob(f"data-*/{name}")
     data = bytearray(file.read_bytes())
@@ -85,6 +91,30 @@ def test_a_crash_while_publishing_leaves_a_whole_map(copy, monkeypatch, step):
     assert old.thumbnail(3).any()  # a reader outlives the files that it opened
 
 
-def test_a_panorama_leaves_room_for_landmarks_in_200_kb(localizer):
-    growing = [f for f in localizer.map.folder.iterdir() if f.name not in (schema.BACKBONE, schema.HEAD)]
-    assert sum(file.stat().st_size for file in growing) / len(localizer.map.places) < 145_000
+def test_a_panorama_takes_under_200_kb(localizer):
+    growing = [file for file in localizer.map.folder.iterdir() if file.suffix in (".npy", ".faiss")]
+    assert sum(file.stat().st_size for file in growing) / len(localizer.map.places) < 200_000
+
+
+def test_a_map_of_format_1_still_localizes_from_its_candidates(demo, town, copy):
+    """Its files are made from today's, by leaving out all that format 2 added."""
+    new = Map.open(copy)
+    with write_map(copy) as writer:
+        for name in schema.FILES:
+            shutil.copy(new.folder / name, writer.draft)
+        np.save(
+            writer.draft / "poses.npy", repack_fields(new.places.poses[[*new.places.poses.dtype.names[:6]]])
+        )
+        head = {
+            name: array for name, array in new.head.items() if name.startswith(("whiten", "vlad", "reduce"))
+        }
+        save_file(head, writer.draft / "head.safetensors")
+        meta = new.meta.model_dump(exclude={"retrieving", "keypoints", "suspects"})
+        weights = {"agreement": 2, "lead": 3, "support": 1, "similarity": 1, "tokens": 0}
+        meta["calibration"] = {"weights": weights, "bias": 5, "sigma_scale": 1, "heading_sigma_scale": 1}
+        (writer.draft / "meta.json").write_text(json.dumps(meta))
+        writer.publish()
+    edit_manifest(copy, version=1)
+    fix = Localizer.open(copy).localize(demo / "town/drive/0001.jpg", Camera.from_hfov(90), moment=Moment(0))
+    assert (fix.status, fix.inliers) == ("fix", 0)
+    assert errors(fix, drive_stations(town)[1])[0] < 5

@@ -1,6 +1,7 @@
 import csv
 import json
 
+import pytest
 from rosbags.convert import convert
 from vehicle import DEMO, FRONT, launch
 
@@ -18,6 +19,7 @@ def rows(folder):
 def assert_same_fixes_as_the_command(map_path, recording, tmp_path):
     status, output = launch("replay.launch.py", map=map_path, bag=recording, out=tmp_path / "ros")
     assert status == 0, output
+    assert "Runtime: ONNX Runtime" in output
     evaluate(Localizer.open(map_path), FrameReader(CameraOptions()), recording, None, tmp_path / "core")
     assert rows(tmp_path / "ros") == rows(tmp_path / "core")
     assert "Worst frames" in (tmp_path / "ros/report.html").read_text()
@@ -39,6 +41,29 @@ def test_the_town(tmp_path):
     metrics = assert_same_fixes_as_the_command(DEMO / "map", DEMO / "town/drive-bag", tmp_path)
     assert metrics["share_answered"] > 0.8
     assert metrics["wrong_fixes"] == 0
+    assert max(metrics["fix_error_m"]["p50"], metrics["tracked_error_m"]["p50"]) < 0.3
+
+
+@pytest.mark.parametrize("model", ["sfrs", "gem"])
+def test_the_cnns_run_through_both_nodes(tmp_path, model):
+    numbers, recording = range(1, 5), tmp_path / "bag"
+    truths, records = (
+        list(csv.DictReader((DEMO / "town/drive.csv").open())),
+        [bag.mounting_record("camera", FRONT)],
+    )
+    for number in numbers:
+        time_ns, truth = bag.START_NS + number * bag.PERIOD_NS, truths[number]
+        records += bag.camera_records("camera", time_ns, FRONT, (DEMO / "town" / truth["image"]).read_bytes())
+        records.append(bag.truth_record(time_ns, float(truth["latitude"]), float(truth["longitude"])))
+    bag.write_bag(recording, records)
+    metrics = assert_same_fixes_as_the_command(DEMO / f"map-{model}", recording, tmp_path)
+    assert metrics["error_m"]["p50"] < 1
+
+
+def test_tensorrt_fails_the_launch_rather_than_fall_back():
+    status, output = launch("localize.launch.py", runtime="tensorrt")  # this environment has none
+    assert status != 0
+    assert "runtime is tensorrt" in output
 
 
 def test_a_ros1_bag_without_truth_and_with_a_corrupt_frame_in_real_time(tmp_path):

@@ -17,6 +17,7 @@ import psutil
 import pytest
 import rclpy
 from ament_index_python.packages import get_package_share_directory
+from geometry_msgs.msg import PoseWithCovarianceStamped
 from launch.actions import IncludeLaunchDescription
 from launch.launch_description_sources import PythonLaunchDescriptionSource
 from launch_testing.actions import ReadyToTest
@@ -24,6 +25,7 @@ from rcl_interfaces.srv import DescribeParameters
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import Image, PointCloud2
 from sensor_msgs_py.point_cloud2 import read_points
+from tf2_msgs.msg import TFMessage
 from vehicle import ARGUMENTS, DEMO, FRONT, HAS_GEOPOSE, LATCHED, Vehicle, live, raw_image
 
 from launch import LaunchDescription
@@ -52,7 +54,12 @@ def generate_test_description():
         str(Path(get_package_share_directory("panoloc"), "launch/localize.launch.py"))
     )
     shutil.copytree(DEMO / "map", COPY.name, dirs_exist_ok=True)
-    arguments = ARGUMENTS | {"map": COPY.name, "max_latency_s": "30"}
+    arguments = ARGUMENTS | {
+        "map": COPY.name,
+        "max_latency_s": "30",
+        "publish_tf": "true",
+        "gnss_topic": "coarse",
+    }
     return LaunchDescription(
         [IncludeLaunchDescription(source, launch_arguments=arguments.items()), ReadyToTest()]
     )
@@ -227,6 +234,54 @@ class TestVehicle(unittest.TestCase):
             meta.write_text(meta.read_text().replace("0016.jpg", "renamed.jpg"))
             writer.publish()
         car.until(lambda: "renamed.jpg" in str(car.heard["result"][-1]), lambda: car.shoot("anew", VIEW))
+
+    def test_odometry_moves_the_tracked_pose_and_the_transform_but_makes_no_fix(self):
+        car, blind = self.car, np.zeros_like(VIEW)
+        car.mount("tracked")
+        car.listen("tracked_pose", PoseWithCovarianceStamped)
+        car.create_subscription(TFMessage, "/tf", car.heard["tf"].append, 10)
+        car.answer("fix", "tracked", VIEW)
+
+        def drive(x_m, rgb):
+            car.time_ns += bag.PERIOD_NS
+            car.send("/odom", live(bag.odometry_record(car.time_ns, x_m, 5.0, 0.0)[2]))
+            car.spin(0.1)
+            car.shoot("tracked", rgb)
+            car.until(lambda: car.at_now("result"))
+            car.spin(0.1)
+
+        car.until(lambda: car.heard["tf"], lambda: drive(100.0, VIEW))
+        drive(110.0, blind)
+        assert car.at_now("fix") == car.at_now("pose") == []
+        ahead = np.exp(1j * math.radians(15))
+        here, tracked = (
+            complex(*MAP.datum.to_enu(HERE_ECEF)),
+            car.at_now("tracked_pose")[0].pose.pose.position,
+        )
+        assert abs(complex(tracked.x, tracked.y) - (here + 10 * ahead)) < 1
+        (link,) = car.heard["tf"][-1].transforms
+        shift, turn = link.transform.translation, np.exp(1j * math.radians(yaw_deg(link.transform.rotation)))
+        assert (link.header.frame_id, link.child_frame_id) == ("map", "odom")
+        assert abs(complex(shift.x, shift.y) + turn * (110 + 5j) - complex(tracked.x, tracked.y)) < 0.01
+
+    def test_an_initial_pose_and_a_named_gnss_topic_reach_the_tracker(self):
+        car = self.car
+        car.mount("hinted")
+        car.answer("fix", "hinted", VIEW)
+        elsewhere = PoseWithCovarianceStamped(header=live(bag.header(0, "map")))
+        elsewhere.pose.pose.position.x = 900.0
+
+        def is_refused(topic, message):
+            car.time_ns += bag.PERIOD_NS
+            car.send(topic, message())
+            car.spin(0.2)
+            car.shoot("hinted", VIEW)
+            return car.until(lambda: car.at_now("result"))[0].status[0].message == "no_fix"
+
+        car.until(lambda: is_refused("/initialpose", lambda: elsewhere))
+        assert off_m(car.answer("fix", "hinted", VIEW)) < 2
+        car.time_ns += 3600 * 10**9  # a time that the other tests do not use
+        car.until(lambda: is_refused("/coarse", lambda: live(bag.truth_record(car.time_ns, 48.0, 8.0)[2])))
 
     def test_a_foreign_cloud_is_named_and_survived(self):
         self.car.until_health("fixes", "bad input", lambda: self.car.send("/panoloc/features", PointCloud2()))
