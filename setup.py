@@ -8,7 +8,7 @@ from setuptools import find_packages, setup
 
 HERE = Path(__file__).parent
 PACKAGE = ElementTree.parse(HERE / "package.xml")
-RTX = ["cuda-bindings>=12.8,<13", "tensorrt-rtx-cu12"]
+RTX = ["cuda-bindings>=12.8", "tensorrt-rtx"]
 
 setup(
     name="panoloc",

@@ -24,7 +24,7 @@ TYPES = {
 
 
 class Like:
-    """Lets through only what the real class has, with as many arguments as an overload takes."""
+    """Lets through only what the real class has, with as many arguments as it takes."""
 
     def __init__(self, real, stand_in):
         self._real, self._stand_in = real, stand_in
@@ -45,7 +45,7 @@ class Like:
 
 
 class Device:
-    """What `cuda.bindings.runtime` is to the product. Work on the stream is done only when it is waited for."""
+    """Stands in for `cuda.bindings.runtime`. Work on the stream is done only when it is waited for."""
 
     def __init__(self):
         self.name, self.memory, self.calls, self.spoil = b"Stand-in", {}, [], lambda output: output

@@ -66,4 +66,4 @@ def _halves(length: int) -> list[slice]:
 
 def cut_window(cylinder: Array, window: int) -> Array:
     starts, width = window_spans(cylinder.shape[1])
-    return cylinder[:, (int(round(starts[window])) + np.arange(round(width))) % cylinder.shape[1]]
+    return cylinder[:, (round(float(starts[window])) + np.arange(round(width))) % cylinder.shape[1]]
