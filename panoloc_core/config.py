@@ -71,6 +71,13 @@ class Config(_Settings):
     def _join_list(cls, value: object) -> object:
         return ",".join(map(str, value)) if isinstance(value, list | tuple) else value
 
+    @field_validator("gnss_topic")
+    @classmethod
+    def _not_our_own(cls, topic: str) -> str:
+        if topic.endswith("panoloc/fix"):
+            raise ValueError("that is panoloc's own output")
+        return topic
+
     @property
     def camera_topics(self) -> list[str]:
         return list(dict.fromkeys(re.findall(r"[^\s,\[\]'\"]+", self.cameras)))

@@ -9,7 +9,6 @@ from nav_msgs.msg import Odometry
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import NavSatFix
 
-from panoloc_core.errors import PanolocError
 from panoloc_core.geometry.rotations import heading_deg
 from panoloc_core.inputs.messages import yaw_of
 from panoloc_core.inputs.motion import MotionLog, choose_odometry
@@ -23,7 +22,7 @@ Hint = Callable[[float, float, float, float, float], None]
 
 class MotionInput:
     def __init__(self, node: PanolocNode, config: NodeConfig, hint: Hint) -> None:
-        self.log = MotionLog(config.map_frame, config.max_speed_mps, live=True)
+        self.log = MotionLog(config, live=True)
         self._node, self._config, self._hint = node, config, hint
         self._odometry: tuple[str, Any] | None = None
         self._wanted = config.odometry
@@ -31,10 +30,11 @@ class MotionInput:
             self._wanted = node.outside_topic("odometry", self._wanted)
         if config.gnss_topic:
             topic = node.outside_topic("gnss_topic", config.gnss_topic)
-            if topic == node.resolve_topic_name("fix"):
-                raise PanolocError(f"bad setting: gnss_topic: {topic} is panoloc's own output")
             node.create_subscription(NavSatFix, topic, self.log.add_gnss, _QOS)
-        node.create_subscription(PoseWithCovarianceStamped, f"{node.scope}/initialpose", self._on_pose, 10)
+        if config.track:
+            node.create_subscription(
+                PoseWithCovarianceStamped, f"{node.scope}/initialpose", self._on_pose, 10
+            )
         node.every(0.25, self._find_odometry)
 
     def _find_odometry(self) -> None:

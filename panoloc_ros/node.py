@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -71,11 +70,15 @@ class PanolocNode(Node):
         """Use the map, and each one that is built in its place. So do the other node and its restarts."""
 
         def check() -> None:
-            with suppress(PanolocError, OSError):  # the open map serves while the one on disk is unusable
+            try:
                 if read_manifest(path := self.map.folder.parent).data != self.map.folder.name:
-                    self.map = Map.open(path)
-                    use(self.map)
+                    use(new := Map.open(path))
+                    self.map = new
                     self.get_logger().info(f"{path} was built anew; using the new map")
+            except (PanolocError, OSError) as error:
+                self.get_logger().warning(
+                    f"Keeping the map that is open: {error}", throttle_duration_sec=60.0
+                )
 
         use(self.map)
         self.every(2.0, check)

@@ -52,7 +52,7 @@ class PlayerNode(PanolocNode):
             raise PanolocError(f"{config.bag}: {topic}: {why}; mend base_frame, or use 'panoloc eval'")
         self._truth = (
             BagTruth(self._bag, config.truth_topic, config.gnss_topic)
-            if config.truth_topic or truth_topics(self._bag)
+            if config.truth_topic or {*truth_topics(self._bag)} - {self._frames.gnss_topic}
             else None
         )
         self._evaluation = Evaluation(self.map, config, self._out)

@@ -14,6 +14,7 @@ from panoloc_core.inputs.messages import decode_image
 from panoloc_core.inputs.topics import choose_cameras, image_topics
 from panoloc_core.localize.retrieve import Retriever
 from panoloc_core.maps.map import Map
+from panoloc_core.runtime.cuda import GpuError
 from panoloc_core.stopwatch import Stopwatch
 from panoloc_ros import handoff
 from panoloc_ros.cameras import Arrival, CameraInput, NotReadyError
@@ -96,6 +97,8 @@ class RetrievalNode(PanolocNode):
         camera.served_s = time.monotonic()
         try:
             self._retrieve(camera, arrival)
+        except GpuError as error:  # no fault of the frame or the set-up: the launch restarts the node
+            raise RuntimeError(error) from error
         except PanolocError as error:
             camera.problem = str(error)
             if isinstance(error, NotReadyError) and camera.served_s - arrival.at_s < _PATIENCE_S:

@@ -54,7 +54,6 @@ class VerificationNode(PanolocNode):
         )
         self.follow_map(self._use_map)
         self._motion = MotionInput(self, self._config, lambda *pose: self._verifier.hint(*pose))
-        self._correction: Any = None
         if self._config.publish_tf:
             self._transforms = TransformBroadcaster(self)
             self.every(_TF_PERIOD_S, self._send_correction)
@@ -67,18 +66,19 @@ class VerificationNode(PanolocNode):
 
     def _use_map(self, map_: Map) -> None:
         self._verifier = Verifier(map_, self._config)
+        self._correction: Any = None  # from odom to the map, and the odometry's epoch in which it holds
         points = poses.panorama_points(map_, np.arange(len(map_.places)))
         self._panoramas.publish(to_cloud(Header(frame_id=self._config.map_frame), **points))
         latitude, longitude = map_.meta.datum
         self.get_logger().info(
-            f"{len(self.map.places)} panoramas; the map's datum is {latitude:.8f}, {longitude:.8f}"
+            f"{len(map_.places)} panoramas; the map's datum is {latitude:.8f}, {longitude:.8f}"
         )
 
     def _on_frame(self, frame: Handoff) -> None:
         watch, stamp = Stopwatch(), frame.header.stamp
         moment = self._motion.log.moment(stamp_ns(frame.header), "", frame.camera)
         fix, in_map = (
-            self._verifier.verify(frame.retrieval, watch, moment),
+            self._verifier.verify(frame.retrieval, watch, moment if moment.time_s else None),
             Header(stamp=stamp, frame_id=self._config.map_frame),
         )
         self._frame_s, self._problem, self._confidence = time.monotonic(), "", fix.confidence
@@ -90,8 +90,9 @@ class VerificationNode(PanolocNode):
                 self._geopose.publish(poses.geo_pose(of_vehicle, fix))
         if fix.tracked:
             self._tracked.publish(poses.map_pose(in_map, fix.tracked, self.map))
-            if moment.odometry:
-                self._correction = poses.map_from_odom(fix.tracked, moment.odometry, self.map)
+        self._correction = None
+        if fix.tracked and moment.odometry:
+            self._correction = moment.epoch, poses.map_from_odom(fix.tracked, moment.odometry, self.map)
         ms = frame.ms | watch.ms
         self._latency_s = sum(ms.values()) / 1000
         self._results.publish(result_message(frame.header, frame.camera, fix, ms))
@@ -99,13 +100,15 @@ class VerificationNode(PanolocNode):
 
     def _send_correction(self) -> None:
         """Dated a little ahead, so that it can be looked up together with the newest odometry."""
-        if self._correction:
+        if self._correction and self._correction[0] == self._motion.log.epoch(math.inf):
             header = Header(
                 stamp=(self.get_clock().now() + _TF_AHEAD).to_msg(), frame_id=self._config.map_frame
             )
             self._transforms.sendTransform(
                 TransformStamped(
-                    header=header, child_frame_id=self._motion.log.odometry_frame, transform=self._correction
+                    header=header,
+                    child_frame_id=self._motion.log.odometry_frame,
+                    transform=self._correction[1],
                 )
             )
 

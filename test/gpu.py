@@ -70,7 +70,7 @@ class Device:
 
     def _cudaGetDeviceProperties(self, _):
         properties = cudart.cudaDeviceProp()
-        properties.name, properties.major, properties.minor = self.name, 8, 9
+        properties.name, properties.major, properties.minor = self.name.ljust(256, b"\0"), 8, 9
         return properties
 
     def _cudaStreamCreateWithFlags(self, _):
@@ -123,7 +123,11 @@ class Engine:
     def get_tensor_mode(self, name):
         return trt.TensorIOMode.OUTPUT if name == self.output else trt.TensorIOMode.INPUT
 
-    def create_execution_context(self):
+    def create_runtime_config(self):
+        return SimpleNamespace()
+
+    def create_execution_context(self, config):
+        assert all(hasattr(trt.IRuntimeConfig, name) for name in vars(config))
         return Like(trt.IExecutionContext, Context(self))
 
 

@@ -13,7 +13,9 @@ from panoloc_core.inputs.panoramas import Panorama
 
 def read_band(panorama: Panorama) -> Strip:
     extent = panorama.extent
-    rgb = read_rgb(panorama.path, round(min(extent.width_deg, extent.height_deg) * grid.PX_PER_DEG) or 1)
+    rgb = read_rgb(
+        panorama.path, round(min(extent.width_deg, extent.height_deg) * grid.FINE_PX / grid.TOKEN_DEG) or 1
+    )
     band = warp_panorama(rgb, extent, panorama.pitch_deg, panorama.roll_deg)
     if band.seen.sum() < MIN_TOKENS:
         raise PanolocError("its crop holds too little of the band round the horizon")

@@ -57,10 +57,11 @@ class Extractor:
             self._backbone.cylinder(band), own, self._detector.of_panorama(band) if self._detector else None
         )
 
-    def inputs(self, strip: Strip) -> dict[str, dict[str, Array]]:
-        """What each model would be given for a frame."""
-        parts = {BACKBONE: self._backbone, DESCRIPTOR: self._trunk, KEYPOINTS: self._detector}
-        return {name: part.inputs(strip) for name, part in parts.items() if part}
+    def inputs(self, model: str, strip: Strip) -> dict[str, Array]:
+        """What a model would be given for a frame."""
+        if model == KEYPOINTS:
+            return AlikedDetector.inputs(strip)
+        return (self._backbone if model == BACKBONE else self._trunk).inputs(strip)
 
 
 def frame_features(trunk: Trunk, strip: Strip, views: int) -> Array:

@@ -12,7 +12,7 @@ from panoloc_core.features.warp import Strip
 from panoloc_core.geometry import grid
 from panoloc_core.runtime.model import Model
 
-TOKEN_PX = 16  # the band is then 192 pixels high, a multiple of ALIKED's stride
+_STRIDE_PX = 32
 _TILE_COLUMNS = 24
 _MOST = 512  # in a frame or a tile
 _LEAST_SCORE = 0.1
@@ -31,11 +31,8 @@ class Keypoints:
 
 class Detector(ABC):
     @abstractmethod
-    def _detect(self, pixels: Array) -> Array:
+    def _detect(self, strip: Strip) -> Array:
         """Rows of x, y, score and descriptor."""
-
-    def inputs(self, strip: Strip) -> dict[str, Array]:
-        return {"pixels": _enlarged(strip)}
 
     def of_frame(self, strip: Strip) -> Keypoints:
         return _keypoints(self._rows(strip, strip.left_deg))
@@ -52,10 +49,10 @@ class Detector(ABC):
         return _keypoints(np.concatenate(parts))
 
     def _rows(self, strip: Strip, left_deg: float) -> Array:
-        rows = self._detect(_enlarged(strip))
-        cells = (rows[:, :2] + 0.5) / TOKEN_PX
+        rows = self._detect(strip)
+        cells = (rows[:, :2] + 0.5) / grid.FINE_PX
         rows[:, :2] = cells * (grid.TOKEN_DEG, -grid.TOKEN_DEG) + (left_deg, grid.TOP_DEG)
-        edge = 3 / TOKEN_PX
+        edge = 3 / grid.FINE_PX
         inside = ((cells > edge) & (cells < np.subtract(strip.seen.shape[::-1], edge))).all(axis=1)
         column, row = cells[inside].astype(int).T
         return np.asarray(rows[inside][strip.seen[row, column]])
@@ -65,18 +62,23 @@ class AlikedDetector(Detector):
     def __init__(self, model: Model) -> None:
         self._model = model
 
-    def _detect(self, pixels: Array) -> Array:
-        rows = self._model(pixels=pixels)
-        rows[:, :2] *= np.subtract(pixels.shape[1::-1], 1)
+    @staticmethod
+    def inputs(strip: Strip) -> dict[str, Array]:
+        padding = [(0, max(-length % _STRIDE_PX, 2 * _STRIDE_PX - length)) for length in strip.fine.shape[:2]]
+        return {"pixels": np.pad(strip.fine, (*padding, (0, 0)), "edge")}
+
+    def _detect(self, strip: Strip) -> Array:
+        rows = self._model(**(inputs := self.inputs(strip)))
+        rows[:, :2] *= np.subtract(inputs["pixels"].shape[1::-1], 1)
         return np.asarray(rows[rows[:, 2] > _LEAST_SCORE])
 
 
 class SiftDetector(Detector):
     """RootSIFT. Strips are level, so keypoints are taken upright, which tells more of them apart."""
 
-    def _detect(self, pixels: Array) -> Array:
+    def _detect(self, strip: Strip) -> Array:
         grey, sift = (
-            cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY),
+            cv2.cvtColor(strip.fine, cv2.COLOR_RGB2GRAY),
             cv2.SIFT.create(contrastThreshold=0.01, enable_precise_upscale=True),
         )
         found = sorted(
@@ -90,14 +92,6 @@ class SiftDetector(Detector):
         return np.hstack([[(*one.pt, one.response) for one in described], unit(np.sqrt(descriptors))]).astype(
             np.float32
         )
-
-
-def _enlarged(strip: Strip) -> Array:
-    rows, columns = strip.seen.shape
-    pixels = cv2.resize(
-        strip.pixels, (columns * TOKEN_PX, rows * TOKEN_PX), interpolation=cv2.INTER_LINEAR_EXACT
-    )
-    return np.pad(pixels, ((0, 0), (0, max(columns % 2, 4 - columns) * TOKEN_PX), (0, 0)), "edge")
 
 
 def _keypoints(rows: Array) -> Keypoints:

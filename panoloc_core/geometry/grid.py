@@ -10,6 +10,7 @@ from panoloc_core.geometry.sphere import Extent
 
 TOKEN_DEG = 5.0
 PATCH_PX = 14
+FINE_PX = 21  # of a token, for keypoints
 PX_PER_DEG = PATCH_PX / TOKEN_DEG
 ROWS = 12
 COLUMNS = 72
@@ -25,8 +26,8 @@ def band(columns: int = COLUMNS) -> Extent:
     return Extent(-columns * TOKEN_DEG / 2, TOP_DEG, columns * TOKEN_DEG, ROWS * TOKEN_DEG)
 
 
-def band_rays(columns: int = COLUMNS) -> Array:
-    return band(columns).rays(columns * PATCH_PX, ROWS * PATCH_PX).astype(np.float32)
+def band_rays(columns: int = COLUMNS, token_px: int = PATCH_PX) -> Array:
+    return band(columns).rays(columns * token_px, ROWS * token_px).astype(np.float32)
 
 
 def seen_tokens(seen_pixels: Array) -> Array:

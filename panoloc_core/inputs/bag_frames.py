@@ -79,7 +79,7 @@ class BagFrames:
             with about(bag.path):
                 self._calibrated(camera)
             self._find_mounting(camera)
-        self._motion = MotionLog(config.map_frame, config.max_speed_mps)
+        self._motion = MotionLog(config)
         odometry = choose_odometry(bag.types, config.odometry)
         self.odometry_topic = self._read_all(odometry, ODOMETRY, self._motion.add_odometry)
         self.gnss_topic = self._read_all(config.gnss_topic, NAVSAT, self._motion.add_gnss)

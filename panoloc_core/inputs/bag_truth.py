@@ -7,9 +7,8 @@ from panoloc_core.geometry.geodesy import from_ecef, to_ecef
 from panoloc_core.inputs.bags import Bag, absolute
 from panoloc_core.inputs.frame import Truth
 from panoloc_core.inputs.messages import stamp_ns
-from panoloc_core.inputs.motion import NAVSAT, has_position
+from panoloc_core.inputs.motion import MAX_GAP_NS, NAVSAT, has_position
 
-MAX_GAP_NS = 2 * 10**9
 _NEAR_NS = 5 * 10**7
 
 

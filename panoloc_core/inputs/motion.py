@@ -1,22 +1,29 @@
 """What else is known when a frame is taken: the time, the odometry, and a coarse position."""
 
+import logging
 import math
-from bisect import bisect_left, insort
+from bisect import bisect_left, bisect_right, insort
 from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 
+from panoloc_core.config import Config
 from panoloc_core.geometry.rotations import wrap_deg
 from panoloc_core.inputs.messages import stamp_ns, yaw_of
 from panoloc_core.inputs.moment import Moment, Prior
 
+log = logging.getLogger(__name__)
+
 ODOMETRY = "nav_msgs/msg/Odometry"
 NAVSAT = "sensor_msgs/msg/NavSatFix"
-_GAP_NS = 2 * 10**9  # nothing is interpolated across a longer silence
-_NEAR_NS = 10**8
+MAX_GAP_NS = 2 * 10**9  # nothing is interpolated across a longer silence
+_NEAR_NS, _BACKWARDS_NS = 10**8, 5 * 10**8
+_FASTEST_TURN_DEG_S = 360
 _KEPT_NS = 30 * 10**9
 _UNSTATED_SIGMA_M = 30.0
+
+_Entry = tuple[int, float, float, float]  # a stamp, and x, y and yaw or latitude, longitude and sigma
 
 
 def choose_odometry(types: Mapping[str, str], wanted: str) -> str | None:
@@ -39,27 +46,53 @@ def has_position(fix: Any) -> bool:
 class MotionLog:
     """Odometry and GNSS messages, live or recorded, by their stamps."""
 
-    def __init__(self, map_frame: str, max_speed_mps: float, live: bool = False) -> None:
-        self._map_frame, self._max_speed_mps, self._live = map_frame, max_speed_mps, live
-        self._poses: list[tuple[int, float, float, float]] = []
-        self._positions: list[tuple[int, float, float, float]] = []
+    def __init__(self, config: Config, live: bool = False) -> None:
+        self._config, self._live = config, live
+        self._poses: list[_Entry] = []
+        self._positions: list[_Entry] = []
+        self._jumps_ns: list[int] = []
+        self._restarts, self._warned = 0, False
         self.odometry_frame = ""
 
     def add_odometry(self, message: Any) -> None:
-        """A pose in the map frame is a filter's output, with panoloc's own fixes in it, and is left out."""
-        p, speed = message.pose.pose.position, message.twist.twist.linear.x
-        yaw_rad = yaw_of(message.pose.pose.orientation)
-        only_twist = speed and not (p.x or p.y)
-        if (
-            message.header.frame_id.lstrip("/") != self._map_frame
-            and not only_twist
-            and math.isfinite(p.x + p.y + yaw_rad)
-        ):
-            self.odometry_frame = message.header.frame_id
-            self._add(self._poses, (stamp_ns(message.header), p.x, p.y, yaw_rad))
+        if why := self._unusable(message):
+            if not self._warned:
+                log.warning("Ignoring odometry: %s", why)
+            self._warned = True
+            return
+        p, self.odometry_frame = message.pose.pose.position, message.header.frame_id
+        entry = stamp_ns(message.header), p.x, p.y, yaw_of(message.pose.pose.orientation)
+        if self._poses and self._live and entry[0] < self._poses[-1][0] - _BACKWARDS_NS:
+            self.forget_odometry()
+        if self._poses and (seconds := (entry[0] - (last := self._poses[-1])[0]) / 1e9) >= 0:
+            too_far = math.dist(entry[1:3], last[1:3]) > 1.5 * self._config.max_speed_mps * seconds + 1
+            if (
+                too_far
+                or abs(wrap_deg(math.degrees(entry[3] - last[3]))) > _FASTEST_TURN_DEG_S * seconds + 20
+            ):
+                self._jumps_ns.append(entry[0])
+        self._add(self._poses, entry)
+
+    def _unusable(self, message: Any) -> str:
+        p, child = message.pose.pose.position, message.child_frame_id.lstrip("/")
+        if message.header.frame_id.lstrip("/") == self._config.map_frame:
+            return "it is in the map frame, so it may be a filter's output with panoloc's own fixes in it"
+        if child not in ("", self._config.base_frame) and not child.rpartition("/")[2].startswith("base"):
+            return f"it is the pose of {child}, not of {self._config.base_frame}"
+        if not math.isfinite(p.x + p.y + yaw_of(message.pose.pose.orientation)):
+            return "its pose is not a number"
+        return (
+            "it has a speed but no pose"
+            if abs(message.twist.twist.linear.x) > 0.5 and not (p.x or p.y)
+            else ""
+        )
 
     def forget_odometry(self) -> None:
-        self._poses.clear()
+        self._restarts, self._poses, self._jumps_ns = self.epoch(math.inf) + 1, [], []
+
+    def epoch(self, time_ns: float) -> int:
+        """How often the odometry had jumped by then."""
+        return self._restarts + bisect_right(self._jumps_ns, time_ns)
 
     def add_gnss(self, fix: Any) -> None:
         if has_position(fix):
@@ -71,17 +104,22 @@ class MotionLog:
             )
             self._add(self._positions, (stamp_ns(fix.header), fix.latitude, fix.longitude, sigma_m))
 
-    def _add(
-        self, entries: list[tuple[int, float, float, float]], entry: tuple[int, float, float, float]
-    ) -> None:
-        if self._live and entries and entry[0] < entries[-1][0] - _GAP_NS // 4:  # time ran backwards
+    def _add(self, entries: list[_Entry], entry: _Entry) -> None:
+        if self._live and entries and entry[0] < entries[-1][0] - _BACKWARDS_NS:  # time ran backwards
             entries.clear()
         insort(entries, entry)
         if self._live and entries[0][0] < entry[0] - 2 * _KEPT_NS:
             del entries[: bisect_left(entries, (entry[0] - _KEPT_NS,))]
 
     def moment(self, time_ns: int, sequence: Hashable, camera: str) -> Moment:
-        return Moment(time_ns / 1e9, self._odometry(time_ns), self._prior(time_ns), sequence, camera)
+        return Moment(
+            time_ns / 1e9,
+            self._odometry(time_ns),
+            self._prior(time_ns),
+            sequence,
+            camera,
+            self.epoch(time_ns),
+        )
 
     def _odometry(self, time_ns: int) -> tuple[float, float, float] | None:
         index = bisect_left(self._poses, (time_ns,))
@@ -91,7 +129,9 @@ class MotionLog:
         if index < 1:
             return None
         (first_ns, *first), (last_ns, *last) = self._poses[index - 1 : index + 1]
-        if not 0 < last_ns - first_ns <= _GAP_NS or time_ns > last_ns + _NEAR_NS:
+        if not 0 < last_ns - first_ns <= MAX_GAP_NS or time_ns > last_ns + _NEAR_NS:
+            return None
+        if self.epoch(first_ns) != self.epoch(last_ns):
             return None
         step = np.subtract(last, first)
         step[2] = math.radians(wrap_deg(math.degrees(step[2])))
@@ -102,5 +142,7 @@ class MotionLog:
         if not (index := bisect_left(self._positions, (time_ns + 1,))):
             return None
         then_ns, latitude, longitude, sigma_m = self._positions[index - 1]
-        since_m = (time_ns - then_ns) / 1e9 * self._max_speed_mps
-        return Prior(latitude, longitude, sigma_m + since_m / 4) if time_ns - then_ns <= 5 * _GAP_NS else None
+        since_m = (time_ns - then_ns) / 1e9 * self._config.max_speed_mps
+        return (
+            Prior(latitude, longitude, sigma_m + since_m / 4) if time_ns - then_ns <= 5 * MAX_GAP_NS else None
+        )

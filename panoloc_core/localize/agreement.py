@@ -1,6 +1,6 @@
 """Token agreement: do a frame's tokens match a panorama's in the same arrangement?"""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -29,9 +29,6 @@ class Scored:
     azimuths_deg: Array  # where the optical axis points in the panorama
     headings_deg: Array
     expected: Array  # flags for those from where the vehicle is expected
-
-    def __getitem__(self, which: Array) -> "Scored":
-        return Scored(*(getattr(self, field.name)[which] for field in fields(self)))
 
     @cached_property
     def strengths(self) -> Array:

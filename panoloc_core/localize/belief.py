@@ -9,6 +9,7 @@ from panoloc_core.arrays import Array
 from panoloc_core.geometry.geodesy import offsets_enu_m, shifted
 from panoloc_core.geometry.rotations import wrap_deg, yaw_rad
 
+GATE = 14.2  # the squared Mahalanobis distance that holds 99.7% in three dimensions
 _DRIFT = 0.06  # of the distance that odometry reports
 _TURN_DRIFT = 0.05
 _DRIFT_DEG_PER_M = 0.15
@@ -49,13 +50,14 @@ class Belief:
         )
 
     def waited(self, seconds: float, max_speed_mps: float) -> "Belief":
-        """Without odometry. The bounds add up step by step, as a steady drive does."""
+        """Without odometry. The gate widens by what the speed allows, step by step as a steady drive does."""
         grown = np.sqrt(self.covariance.diagonal()) + abs(seconds) * np.array(
-            [*[max_speed_mps / 2.5] * 2, _TURN_RATE_DEG_S]
+            [*[max_speed_mps / GATE**0.5] * 2, _TURN_RATE_DEG_S]
         )
         return replace(self, covariance=np.diag(grown**2))
 
     def _offset(self, other: "Belief") -> Array:
+        # `below_m` is 0 nearby. It keeps the far side of the Earth from passing for here.
         east_m, north_m, below_m = offsets_enu_m(self.ecef_m, other.ecef_m)
         return np.array([east_m + below_m, north_m, wrap_deg(other.heading_deg - self.heading_deg)])
 

@@ -21,6 +21,7 @@ from panoloc_core.localize.retrieve import Retriever
 from panoloc_core.localize.verify import Verifier
 from panoloc_core.maps.map import Map
 from panoloc_core.progress import track
+from panoloc_core.runtime.cuda import GpuError
 from panoloc_core.stopwatch import Stopwatch
 
 log = logging.getLogger(__name__)
@@ -84,6 +85,8 @@ class Localizer:
                     frame, self.localize(rgb, frame.camera, watch, moment=frame.moment), "", watch.ms
                 )
                 used += 1
+            except GpuError:
+                raise
             except PanolocError as error:
                 result, problems = Result(frame, None, str(error), {}), problems + 1
                 if problems == 1:

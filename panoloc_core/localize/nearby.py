@@ -22,6 +22,9 @@ class Area:
     heading_deg: float = 0.0  # of the camera
     within_deg: float = 180.0
 
+    def holds(self, point_m: Array) -> bool:
+        return bool(distance_m(point_m, self.ecef_m) <= self.radius_m)
+
 
 def with_expected(places: Places, retrieval: Retrieval, areas: list[Area]) -> tuple[Candidates, Array]:
     """The candidates with the best of each area, and flags for those."""

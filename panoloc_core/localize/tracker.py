@@ -4,29 +4,30 @@ Each track has log odds against being somewhere else, which includes being off t
 steps, because the frames of one drive share their mistakes.
 """
 
+import logging
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from panoloc_core.geometry.geodesy import distance_m
 from panoloc_core.geometry.rotations import wrap_deg
 from panoloc_core.inputs.moment import Moment
-from panoloc_core.localize.belief import Belief
+from panoloc_core.localize.belief import GATE, Belief
 from panoloc_core.localize.retrieve import RIGHT_WITHIN_M
 
+log = logging.getLogger(__name__)
+
 _MOST_TRACKS = 6
-_LOG_ODDS = (-5.0, 8.0)  # a track is dropped below the first, and never surer than the second
-_MOST_OF_ONE_FRAME = 4.6
-_HINT = 0.5
-_GAIN = 9.0  # a sure match in a tight gate multiplies the odds by one more than this
-_UNSEEN, _CONTRADICTED = 0.4, 2.4
-_LEAST_MATCH = 0.2
-_GATE = 14.2  # 99.7% of three degrees of freedom
+_WIDEST_M = 40.0
+_LATE_S = 1.0  # another camera's frame may be this much older than the last
 _SLACK = (1.5, 3.0)  # metres and degrees, for neighbouring panoramas that disagree
 _NEW_VIEW = (2.5, 15.0)  # a camera must move this far for its frame to be new evidence
-_WIDEST_M = 60.0
-_LATE_S = 1.0  # another camera's frame may be this much older without time having run backwards
+_FRAME_S = 0.15  # frames that come faster count for less against a track
+# In log odds:
+_DROPPED, _SUREST, _ONE_FRAME, _HINT = -5.0, 8.0, 4.6, 1.0
+_MOST_GAIN, _MOST_BOOST = 2.3, 3.0
+_UNSEEN, _UNSEEN_PER_S, _CONTRADICTED, _OUTRANKED = 0.4, 0.2, 2.4, 0.3
 
 
 @dataclass(frozen=True)
@@ -44,136 +45,164 @@ class Track:
     pose: Belief
     log_odds: float
     sighting: int | None = None  # which of the latest frame's it took
+    backing: float = 0.0  # the log odds that this sighting is right, if the track was
+    favoured: tuple[float, str] = (-math.inf, "")  # when a camera last put it first
+    views: dict[str, tuple[Moment, Belief]] = field(default_factory=dict)  # each camera's last new one
 
 
 class Tracker:
-    def __init__(self, max_speed_mps: float) -> None:
-        self._max_speed_mps = max_speed_mps
+    def __init__(self, max_speed_mps: float, sure: float) -> None:
+        """`sure` is the probability from which a track is published, and so must not be left lightly."""
+        self._max_speed_mps, self._sure = max_speed_mps, sure
         self.reset()
 
     def reset(self, hint: Belief | None = None) -> None:
-        self.tracks = [Track(hint, _HINT)] if hint else []
+        self.tracks = [Track(hint, _HINT)] if hint else []  # best first
         self._last: Moment | None = None
         self._times_s: dict[str, float] = {}
-        self._views: dict[str, tuple[Moment, Belief]] = {}  # each camera's last that was new evidence
+        self._previous_s = -math.inf  # of the camera whose frame is in hand
+        self._warned = False
 
-    def probabilities(self) -> list[float]:
-        """Of the tracks, best first. What they leave is the chance of being on none."""
-        odds = np.exp([track.log_odds for track in self.tracks])
-        return list(odds / (1 + odds.sum()))
-
-    def predict(self, now: Moment) -> None:
-        last = self._last
-        if last and (
-            now.time_s <= self._times_s.get(now.camera, -math.inf) or now.time_s < last.time_s - _LATE_S
-        ):
+    def predict(self, now: Moment) -> bool:
+        """Move the tracks to a frame's time. False if its camera lags too far behind the others for that."""
+        late = self._last is not None and now.time_s < self._last.time_s - _LATE_S
+        if now.time_s < self._times_s.get(now.camera, math.inf if late else -math.inf):
             self.reset()
-        elif last:
-            seconds, step = now.time_s - last.time_s, _step(last, now)
-            if (
-                step and math.hypot(*step[:2]) <= 1.5 * self._max_speed_mps * abs(seconds) + 1
-            ):  # else it was reset
+        elif late:
+            if not self._warned:
+                log.warning(
+                    "%s is not tracked: its stamps lag over %g s behind the others", now.camera, _LATE_S
+                )
+            self._times_s[now.camera], self._warned = now.time_s, True
+            return False
+        if last := self._last:
+            seconds, step = now.time_s - last.time_s, now.since(last)
+            if step and math.hypot(*step[:2]) <= 1.5 * self._max_speed_mps * abs(seconds) + 1:
                 poses = [track.pose.driven(*step) for track in self.tracks]
             else:
                 poses = [track.pose.waited(seconds, self._max_speed_mps) for track in self.tracks]
             moved = zip(poses, self.tracks, strict=True)
-            self.tracks = [Track(pose, track.log_odds) for pose, track in moved if pose.sigma_m < _WIDEST_M]
-        self._last, self._times_s[now.camera] = now, now.time_s
+            self.tracks = [replace(track, pose=pose) for pose, track in moved if pose.sigma_m < _WIDEST_M]
+        self._last, self._previous_s = now, self._times_s.get(now.camera, now.time_s - _FRAME_S)
+        self._times_s[now.camera] = now.time_s
+        return True
 
     def update(self, now: Moment, sightings: list[Sighting]) -> None:
         """`sightings` come best first."""
-        new = self._is_new_view(now, sightings[0].pose)
-        tracks = _merged([child for track in self.tracks for child in _children(track, sightings, new)])
-        # No track is less sure than its frame alone. But a frame that has a sure track against it gives
-        # only a seed, which a later frame must confirm, so one look-alike never takes the lead.
-        tracks = [
-            track
-            if track.sighting is None
-            else replace(track, log_odds=max(track.log_odds, _own(sightings[track.sighting])))
-            for track in tracks
-        ]
-        ceiling = math.inf
-        if self.tracks and self.probabilities()[0] > 0.5:
-            ceiling = min(0.0, max((track.log_odds for track in tracks), default=1.0) - 1)
+        defended = bool(self.tracks) and self.probability() >= self._sure
+        tracks = [self._followed(track, now, sightings) for track in self.tracks]
+        # No track is less sure than its frame alone. But against a sure track, a frame gives only a seed,
+        # which the next one must confirm. So one look-alike never takes the lead.
+        ceiling = min(0.0, tracks[0].log_odds - 1) if defended else math.inf
         for number, sighting in enumerate(sightings):
+            own = min(_logit(sighting.confidence), _ONE_FRAME)
             if all(track.sighting != number for track in tracks):
-                tracks.append(Track(sighting.pose, min(_own(sighting), ceiling), number))
-        tracks = sorted(tracks, key=lambda track: -track.log_odds)[:_MOST_TRACKS]
-        excess = max(tracks[0].log_odds - _LOG_ODDS[1], 0)
-        self.tracks = [
-            replace(one, log_odds=one.log_odds - excess)
-            for one in tracks
-            if one.log_odds - excess > _LOG_ODDS[0]
-        ]
-
-    def _is_new_view(self, now: Moment, seen: Belief) -> bool:
-        if now.camera in self._views:
-            then, before = self._views[now.camera]
-            if step := _step(then, now):
-                moved = math.hypot(*step[:2]), abs(step[2])
-            else:  # the frames themselves must tell, and their own noise is no movement
-                moved = (
-                    float(distance_m(seen.ecef_m, before.ecef_m)) - min(seen.sigma_m, before.sigma_m),
-                    abs(wrap_deg(seen.heading_deg - before.heading_deg)),
+                if any(_same_place(sighting.pose, better.pose) for better in sightings[:number]):
+                    continue
+                tracks.append(
+                    Track(sighting.pose, -math.inf, number, own, views={now.camera: (now, sighting.pose)})
                 )
-            if moved[0] < _NEW_VIEW[0] and moved[1] < _NEW_VIEW[1]:
-                return False
-        self._views[now.camera] = now, seen
-        return True
+            for index, track in enumerate(tracks):
+                if track.sighting == number:
+                    confirmed = (defended and index == 0) or track.favoured[0] >= self._previous_s
+                    tracks[index] = replace(
+                        track,
+                        log_odds=max(track.log_odds, own if confirmed else min(own, ceiling)),
+                        favoured=(now.time_s, now.camera) if own > 0 else track.favoured,
+                    )
+        tracks.sort(key=lambda track: -track.log_odds)
+        excess, taken = max(tracks[0].log_odds - _SUREST, 0), [track.sighting for track in tracks]
+        self.tracks = [
+            replace(track, log_odds=track.log_odds - excess)
+            for index, track in enumerate(tracks)
+            if track.log_odds - excess > _DROPPED
+            and (track.sighting is None or track.sighting not in taken[:index])
+        ][:_MOST_TRACKS]
 
+    def probability(self) -> float:
+        """That the best track has the right place. Of the tracks at one place, only the best counts."""
+        tracks = self.tracks
+        places = [
+            one for n, one in enumerate(tracks) if not any(_same_place(one.pose, b.pose) for b in tracks[:n])
+        ]
+        odds = np.exp([track.log_odds for track in places])
+        return float(odds[0] / (1 + odds.sum()))
 
-def _step(start: Moment, end: Moment) -> tuple[float, float, float] | None:
-    """Forward, left and the turn in degrees."""
-    if not (start.odometry and end.odometry):
-        return None
-    x, y, turn_rad = np.subtract(end.odometry, start.odometry)
-    step = complex(x, y) * np.exp(-1j * start.odometry[2])
-    return step.real, step.imag, wrap_deg(math.degrees(turn_rad))
+    def choose(self, sightings: list[Sighting]) -> tuple[int, float]:
+        """The sighting that the best track took, or else the frame's best, and the chance that it holds."""
+        if not self.tracks:
+            return 0, sightings[0].confidence
+        leader, sure = self.tracks[0], self.probability()
+        if leader.sighting is None:
+            return 0, min(sightings[0].confidence, 1 - sure)
+        sure = min(sure, 0.5 + 0.5 * math.tanh(leader.backing / 2))
+        unopposed = all(one.log_odds <= 0 or _same_place(one.pose, leader.pose) for one in self.tracks)
+        return leader.sighting, max(sure, sightings[leader.sighting].confidence * unopposed)
 
-
-def _own(sighting: Sighting) -> float:
-    return min(math.log((sighting.confidence + 1e-9) / (1 - sighting.confidence + 1e-9)), _MOST_OF_ONE_FRAME)
-
-
-def _children(track: Track, sightings: list[Sighting], new: bool) -> list[Track]:
-    """The track after each sighting in its gate, and after none of them."""
-    surprises = {
-        n: track.pose.surprise(one.pose, *_SLACK)
-        for n, one in enumerate(sightings)
-        if one.match >= _LEAST_MATCH
-    }
-    gated = {number: surprise for number, surprise in surprises.items() if surprise < _GATE}
-    if not gated:
-        elsewhere = max((sightings[number].confidence for number in surprises), default=0.0)
-        return [Track(track.pose, track.log_odds - _UNSEEN * new - _CONTRADICTED * elsewhere)]
-    # In a wide gate, a poor match may well be a wrong one.
-    wide = math.exp(-(RIGHT_WITHIN_M**2) / (2 * track.pose.sigma_m**2))
-    missed = (1 - max(sightings[number].match for number in gated)) * wide
-    weights = np.array([sightings[number].merit - surprise / 2 for number, surprise in gated.items()])
-    shares = np.exp(weights - weights.max())
-    children = [Track(track.pose, track.log_odds + math.log(missed))] if missed > 1e-3 else []
-    for number, share in zip(gated, shares / shares.sum() * (1 - missed), strict=True):
-        gain = new * math.log1p(_GAIN * sightings[number].match * (1 - wide))
-        pose = track.pose.updated(sightings[number].pose, new)
-        children.append(Track(pose, track.log_odds + math.log(share + 1e-12) + gain, number))
-    return children
-
-
-def _merged(tracks: list[Track]) -> list[Track]:
-    """A track gives its odds to a better one at the same place."""
-    kept: list[Track] = []
-    for track in sorted(tracks, key=lambda one: -one.log_odds):
-        for index, better in enumerate(kept):
-            same = track.sighting is not None and track.sighting == better.sighting
-            close = (
-                distance_m(track.pose.ecef_m, better.pose.ecef_m) + 2 * track.pose.sigma_m
-                < RIGHT_WITHIN_M / 2
+    def _followed(self, track: Track, now: Moment, sightings: list[Sighting]) -> Track:
+        seconds, fits = now.time_s - self._previous_s, {}
+        for number, sighting in enumerate(sightings):
+            surprise = track.pose.surprise(sighting.pose, *_SLACK)
+            if surprise < GATE and sum(_backing(track, sighting)) > 0:
+                fits[number] = sighting.merit - surprise / 2
+        taken = max(fits, key=fits.__getitem__, default=None)
+        seen = None if taken is None else sightings[taken]
+        others = [one for one in sightings if not (seen and _same_place(one.pose, seen.pose))]
+        rival, log_odds = max((one.confidence for one in others), default=0.0), track.log_odds
+        if (
+            track.favoured[0] < self._previous_s or track.favoured[1] == now.camera
+        ):  # or another camera backs it
+            pace = min(max(seconds / _FRAME_S, 0.1), 1)
+            log_odds -= _CONTRADICTED * pace * max(rival - (seen.match if seen else 0), 0)
+        if seen is None:
+            step = now.since(track.views[now.camera][0]) if now.camera in track.views else None
+            driven = min(seconds / _FRAME_S, 1) if step and math.hypot(*step[:2]) >= _NEW_VIEW[0] else 0
+            return replace(
+                track, log_odds=log_odds - _UNSEEN * driven - _UNSEEN_PER_S * seconds, sighting=None
             )
-            if same or (
-                close and abs(wrap_deg(track.pose.heading_deg - better.pose.heading_deg)) < 2 * _NEW_VIEW[1]
-            ):
-                kept[index] = replace(better, log_odds=float(np.logaddexp(better.log_odds, track.log_odds)))
-                break
-        else:
-            kept.append(track)
-    return kept
+
+        (evidence, boost), views = _backing(track, seen), track.views
+        if new := _is_new_view(views.get(now.camera), now, seen.pose):
+            outranked = math.log(max(rival / (seen.confidence + 0.01), 1))
+            log_odds += min(max(evidence, -_UNSEEN), _MOST_GAIN) - _OUTRANKED * outranked
+            views = views | {now.camera: (now, seen.pose)}
+        # Through a wide gate, a track hands on little of its certainty.
+        log_odds = min(log_odds, evidence + 4 * boost)
+        return Track(
+            track.pose.updated(seen.pose, new), log_odds, taken, evidence + boost, track.favoured, views
+        )
+
+
+def _backing(track: Track, sighting: Sighting) -> tuple[float, float]:
+    """A sighting's own log odds, and what it adds that the sighting lies in the track's gate.
+
+    A tight gate is seldom hit by chance, and it rules out the look-alikes. A wide one does neither.
+    """
+    variance = track.pose.sigma_m**2 + sighting.pose.sigma_m**2 + _SLACK[0] ** 2
+    boost = min(max(math.log(RIGHT_WITHIN_M**2 / (2 * variance)), 0), _MOST_BOOST)
+    alone, tight = _logit(sighting.confidence), min(2 * boost / _MOST_BOOST, 1)
+    return alone + tight * (_logit(sighting.match) - alone), boost
+
+
+def _is_new_view(last: tuple[Moment, Belief] | None, now: Moment, seen: Belief) -> bool:
+    """The frames must show movement beyond their own noise, and so must the odometry if there is any."""
+    if last is None:
+        return True
+    then, before = last
+    moves = [
+        (
+            float(distance_m(seen.ecef_m, before.ecef_m)) - seen.sigma_m - before.sigma_m,
+            abs(wrap_deg(seen.heading_deg - before.heading_deg)) - seen.sigma_deg - before.sigma_deg,
+        )
+    ]
+    if step := now.since(then):
+        moves.append((math.hypot(*step[:2]), abs(step[2])))
+    return all(moved_m >= _NEW_VIEW[0] or turned_deg >= _NEW_VIEW[1] for moved_m, turned_deg in moves)
+
+
+def _same_place(a: Belief, b: Belief) -> bool:
+    return bool(distance_m(a.ecef_m, b.ecef_m) <= RIGHT_WITHIN_M)
+
+
+def _logit(probability: float) -> float:
+    return math.log((probability + 1e-9) / (1 - probability + 1e-9))

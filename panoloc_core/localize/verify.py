@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from panoloc_core.config import Config
-from panoloc_core.geometry.geodesy import distance_m, from_ecef, shifted, to_ecef
+from panoloc_core.errors import PanolocError
+from panoloc_core.geometry.geodesy import check_position, from_ecef, shifted, to_ecef
 from panoloc_core.geometry.mounting import Placement
 from panoloc_core.geometry.rotations import wrap_deg
 from panoloc_core.inputs.moment import Moment
@@ -24,7 +25,7 @@ from panoloc_core.runtime.threads import limit_threads
 from panoloc_core.stopwatch import Stopwatch
 
 _SEQUENCES_KEPT = 32
-_FOLLOWED = 0.05  # the map is searched round tracks that are at least this likely
+_OF_A_STRAY = 0.25  # the most confidence in a panorama that may be far from where it was recorded
 _HINT_SIGMAS = (5.0, 15.0)
 
 
@@ -43,6 +44,9 @@ class Verifier:
         sequence: Hashable = "",
     ) -> None:
         """Start tracking anew from where someone says that the vehicle is. Frames must still bear it out."""
+        check_position(latitude, longitude)
+        if not math.isfinite(heading_deg + sigma_m + sigma_deg):
+            raise PanolocError("a hint's heading or sigma is not a finite number")
         sigmas = np.maximum((sigma_m, sigma_deg), _HINT_SIGMAS)
         self._tracker(sequence).reset(Belief.round(to_ecef(latitude, longitude), heading_deg, *sigmas))
 
@@ -50,45 +54,48 @@ class Verifier:
         self, retrieval: Retrieval, watch: Stopwatch | None = None, moment: Moment | None = None
     ) -> Fix:
         places, watch, placement = self._map.places, watch or Stopwatch(), retrieval.placement or Placement()
-        tracker = self._tracker(moment.sequence) if moment and self._config.track else None
-        prior = moment and moment.prior
-        allowed = prior and Area(
-            to_ecef(prior.latitude, prior.longitude), 4 * prior.sigma_m + 2 * RIGHT_WITHIN_M
-        )
+        prior = moment.prior if moment else None
+        allowed = None
+        if prior:
+            allowed = Area(to_ecef(prior.latitude, prior.longitude), 4 * prior.sigma_m + 2 * RIGHT_WITHIN_M)
+        tracker = self._predicted(moment, allowed)
+        areas = ([allowed] if allowed else []) + (_areas(tracker, placement) if tracker else [])
         with limit_threads(1):
             with watch("verify"):
-                areas = [allowed] if allowed else []
-                if tracker and moment:
-                    tracker.predict(moment)
-                    areas += _areas(tracker, placement)
                 scored = token_agreement(places, retrieval, *with_expected(places, retrieval, areas))
-                inside = distance_m(scored.ecef_m, allowed.ecef_m) <= allowed.radius_m if allowed else None
-                if inside is not None and inside.any():
-                    scored = scored[inside]
             with watch("solve"):
                 found = find_hypotheses(
                     places, places.records if places.has_landmarks else None, retrieval, scored
                 )
                 answers = estimates(places, retrieval, scored, found)
-        sightings = [self._sighting(answer, placement) for answer in answers]
-        if inside is not None and not inside.any():
-            sightings = [replace(one, confidence=0.0, match=0.0) for one in sightings]
-        chosen, confidence, tracked = 0, sightings[0].confidence, None
+        sightings = [self._sighting(answer, scored, placement) for answer in answers]
+        if allowed:
+            answers, sightings = _within(allowed, answers, sightings)
+        chosen, confidence = 0, sightings[0].confidence
         if tracker and moment:
             tracker.update(moment, sightings)
-            chosen, confidence, tracked = self._choose(tracker, sightings)
-        return self._fix(
-            answers[chosen], sightings[chosen].pose, confidence, tracked, scored, retrieval.placement
-        )
+            chosen, confidence = tracker.choose(sightings)
+        fix = self._fix(answers[chosen], sightings[chosen].pose, confidence, scored, retrieval.placement)
+        return replace(fix, tracked=self._tracked(tracker))
 
     def _tracker(self, sequence: Hashable) -> Tracker:
         known = self._trackers.pop(sequence, None)
-        self._trackers[sequence] = known or Tracker(self._config.max_speed_mps)
+        self._trackers[sequence] = known or Tracker(self._config.max_speed_mps, self._config.min_confidence)
         if len(self._trackers) > _SEQUENCES_KEPT:
             del self._trackers[next(iter(self._trackers))]
         return self._trackers[sequence]
 
-    def _sighting(self, answer: Estimate, placement: Placement) -> Sighting:
+    def _predicted(self, moment: Moment | None, allowed: Area | None) -> Tracker | None:
+        if not (
+            moment and self._config.track and (tracker := self._tracker(moment.sequence)).predict(moment)
+        ):
+            return None
+        tracker.tracks = [
+            track for track in tracker.tracks if not allowed or allowed.holds(track.pose.ecef_m)
+        ]
+        return tracker
+
+    def _sighting(self, answer: Estimate, scored: Scored, placement: Placement) -> Sighting:
         """Its sigmas are against the map. The map's own error, which frames share, is added last."""
         camera, calibration = answer.pose, self._calibration
         scale_m, scale_deg = calibration.scales(solved=camera.inliers > 0)
@@ -97,35 +104,21 @@ class Verifier:
         swing_m = math.hypot(*offset_m) * math.radians(sigma_deg)
         sigma_m = math.sqrt((scale_m * camera.spread_m) ** 2 + swing_m**2 / 2)
         confidence = calibration.probability(answer.evidence)
-        return Sighting(
-            Belief.round(shifted(camera.ecef_m, -offset_m), heading_deg, sigma_m, sigma_deg),
-            confidence,
-            max(confidence, calibration.match.probability(answer.evidence) if calibration.match else 0),
-            camera.merit,
-        )
+        match = max(confidence, calibration.match.probability(answer.evidence) if calibration.match else 0)
+        if self._map.places.has_landmarks:
+            stray = self._map.places.poses["stray"][scored.panoramas[camera.candidate]]
+            confidence, match = (min(one, _OF_A_STRAY if stray else 1) for one in (confidence, match))
+        pose = Belief.round(shifted(camera.ecef_m, -offset_m), heading_deg, sigma_m, sigma_deg)
+        return Sighting(pose, confidence, match, camera.merit)
 
-    def _choose(self, tracker: Tracker, sightings: list[Sighting]) -> tuple[int, float, Tracked | None]:
-        """The sighting that the best track took, or else the frame's best, and the chance that it holds."""
-        if not tracker.tracks:
-            return 0, sightings[0].confidence, None
-        leader, chances = tracker.tracks[0], tracker.probabilities()
-
-        def chance(pose: Belief) -> float:
-            apart_m = (
-                distance_m(track.pose.ecef_m, pose.ecef_m) + track.pose.sigma_m for track in tracker.tracks
-            )
-            return float(
-                sum(p for p, reach_m in zip(chances, apart_m, strict=True) if reach_m <= RIGHT_WITHIN_M)
-            )
-
-        tracked = None
-        if (sure := chance(leader.pose)) >= self._config.min_confidence:
-            tracked = Tracked(
-                *from_ecef(leader.pose.ecef_m), leader.pose.heading_deg, *self._sigmas(leader.pose), sure
-            )
-        if leader.sighting is None:
-            return 0, min(sightings[0].confidence, 1 - chances[0]), tracked
-        return leader.sighting, chance(sightings[leader.sighting].pose), tracked
+    def _tracked(self, tracker: Tracker | None) -> Tracked | None:
+        if not (tracker and tracker.tracks):
+            return None
+        pose = tracker.tracks[0].pose
+        sigmas = self._sigmas(pose)
+        sure = tracker.probability() * _share_within(sigmas[0])
+        published = sure >= self._config.min_confidence
+        return Tracked(*from_ecef(pose.ecef_m), pose.heading_deg, *sigmas, sure) if published else None
 
     def _sigmas(self, pose: Belief) -> tuple[float, float]:
         map_sigma_m, map_sigma_deg = self._calibration.map_sigmas
@@ -136,11 +129,10 @@ class Verifier:
         answer: Estimate,
         pose: Belief,
         confidence: float,
-        tracked: Tracked | None,
         scored: Scored,
         placement: Placement | None,
     ) -> Fix:
-        best = answer.pose.candidate
+        best, confidence = answer.pose.candidate, confidence * _share_within(self._calibration.map_sigmas[0])
         order = sorted(range(len(scored.scores)), key=lambda one: (one != best, -scored.scores[one]))
         panorama = int(scored.panoramas[best])
         altitude_m = float(self._map.places.poses["altitude_m"][panorama]) - (
@@ -158,19 +150,31 @@ class Verifier:
             azimuth_deg=float(wrap_deg(scored.azimuths_deg[best])),
             ranked=tuple(scored.panoramas[order].tolist()),
             inliers=answer.pose.inliers,
-            tracked=tracked,
         )
+
+
+def _share_within(sigma_m: float) -> float:
+    return 1 - math.exp(-(RIGHT_WITHIN_M**2) / (2 * sigma_m**2 + 1e-9))
 
 
 def _areas(tracker: Tracker, placement: Placement) -> list[Area]:
     likely = [
-        track.pose
-        for track, p in zip(tracker.tracks[:2], tracker.probabilities(), strict=False)
-        if p >= _FOLLOWED
+        track.pose for track in tracker.tracks[:2] if track.log_odds > max(tracker.tracks[0].log_odds, 0) - 3
     ]
     return [
-        Area(
-            pose.ecef_m, 3 * pose.sigma_m + 12, pose.heading_deg - placement.yaw_deg, 3 * pose.sigma_deg + 20
-        )
-        for pose in likely
+        Area(one.ecef_m, 3 * one.sigma_m + 12, one.heading_deg - placement.yaw_deg, 3 * one.sigma_deg + 20)
+        for one in likely
     ]
+
+
+def _within(
+    area: Area, answers: list[Estimate], sightings: list[Sighting]
+) -> tuple[list[Estimate], list[Sighting]]:
+    """The answers that a prior allows. They share what the best of the others loses."""
+    inside = [number for number, one in enumerate(sightings) if area.holds(one.pose.ecef_m)]
+    if not inside:
+        return answers[:1], [replace(sightings[0], confidence=0.0, match=0.0)]
+    lost = max((one.confidence for number, one in enumerate(sightings) if number not in inside), default=0.0)
+    kept = (sightings[number] for number in inside)
+    raised = [replace(one, confidence=min(one.confidence / (1 - min(lost, 0.8)), one.match)) for one in kept]
+    return [answers[number] for number in inside], raised

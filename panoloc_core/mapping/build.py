@@ -27,7 +27,7 @@ with build_extra():
     from panoloc_core.mapping.headings import BASELINE_M, doubtful_headings, resolve_headings
     from panoloc_core.mapping.heads import fit_heads
     from panoloc_core.mapping.networks import Networks
-    from panoloc_core.mapping.poses import find_suspects, linked, pose_table
+    from panoloc_core.mapping.poses import flag_suspects, linked, pose_table
     from panoloc_core.mapping.store import write_arrays
     from panoloc_core.mapping.survey import Survey, among, match_neighbours, rays_of
     from panoloc_core.mapping.views import cut_views
@@ -106,8 +106,7 @@ def _build(
         refined = adjust(ecef_m[kept], headings_deg[kept], pairs, lambda i: rays_of(items[i]))
         survey = Survey.make(items, heads, pairs, refined, threads)
     poses = pose_table([item.panorama for item in items], refined, (derived | unknown)[kept])
-    suspects = find_suspects(poses, refined, pairs)
-    poses["suspect"][list(suspects)] = True
+    suspects = flag_suspects(poses, refined, pairs)
     for suspect, why in islice(suspects.items(), _SUSPECTS_SHOWN):
         log.warning("Suspect pose of %s: %s", names[suspect], why)
 
@@ -118,7 +117,7 @@ def _build(
         map_sigma_m = math.hypot(config.gnss_sigma_m, refined.gnss_sigma_m / 2)
         calibration = calibrate(Places(writer.draft), survey, views, map_sigma_m, threads)
     meta = schema.Meta(
-        model=str(path.resolve()) if (path := Path(config.model)).exists() else config.model,
+        model=networks.descriptor.name,
         retrieving=networks.retrieving,
         precision=config.precision,
         seed=config.seed,

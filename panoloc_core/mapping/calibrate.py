@@ -24,8 +24,9 @@ from panoloc_core.progress import track_parallel
 log = logging.getLogger(__name__)
 
 _ENOUGH_SUCCESSES = 30
+_OFF_MAP_WEIGHT = 0.25  # one frame in five is taken to be off the map; with mirrored views, one in two
 _RIDGE = 1.0
-_LEAST_SCALES = {False: 0.7, True: 0.1}  # by whether the pose was solved
+_LEAST_SCALES = {False: 0.7, True: 0.25}  # by whether the pose was solved
 _UNMEASURED_SCALES = {False: (1.0, 5.0), True: (1.5, 1.5)}
 _MAP_SIGMA_DEG = 1.5
 
@@ -35,6 +36,7 @@ class Trial:
     estimate: Estimate
     error_m: float
     heading_error_deg: float
+    weight: float
 
 
 def calibrate(
@@ -45,7 +47,7 @@ def calibrate(
     if tiny:
         log.warning("With fewer than %d panoramas, few frames will be sure enough for a fix", CANDIDATES)
 
-    def trial(view: View, features: Features, without_m: float) -> list[Trial]:
+    def trial(view: View, features: Features, without_m: float, weight: float = 1) -> list[Trial]:
         here = places.ecef_m[view.panorama]
         excluded = distance_m(places.ecef_m, here) <= without_m
         if excluded.all():
@@ -66,11 +68,11 @@ def calibrate(
         turn_deg = (
             best.pose.heading_deg - float(places.poses["heading_deg"][view.panorama]) - view.azimuth_deg
         )
-        return [Trial(best, error_m, abs(wrap_deg(turn_deg)))]
+        return [Trial(best, error_m, abs(wrap_deg(turn_deg)), weight)]
 
     def both(view: View) -> list[Trial]:
         if view.mirrored is None:
-            off_map = trial(view, view.features, NEIGHBOURHOOD_M)
+            off_map = trial(view, view.features, NEIGHBOURHOOD_M, _OFF_MAP_WEIGHT)
         elif tiny:
             off_map = trial(view, view.mirrored, -1)
         else:  # only the nearer half of a small map can be spared
@@ -120,15 +122,15 @@ def _fit_scales(right: list[Trial], solved: bool) -> tuple[float, float]:
 def _fit_logistic(trials: list[Trial], names: list[str]) -> Logistic:
     """Ridge logistic regression. Weights are not negative, so more evidence never lowers confidence."""
     evidence = np.array([[one.estimate.evidence[name] for name in names] for one in trials])
-    right = np.array([one.error_m <= RIGHT_WITHIN_M for one in trials])
+    right, counts = np.array([(one.error_m <= RIGHT_WITHIN_M, one.weight) for one in trials]).T
     mean, deviation = evidence.mean(axis=0), evidence.std(axis=0) + 1e-2
     inputs = np.column_stack([(evidence - mean) / deviation, np.ones(len(trials))])
     ridge = np.append(np.full(len(names), _RIDGE), 1e-3)
 
     def loss(weights: Array) -> tuple[float, Array]:
         logits = inputs @ weights
-        value = (np.logaddexp(0, logits) - right * logits).sum() + ridge @ weights**2
-        return value, inputs.T @ (expit(logits) - right) + 2 * ridge * weights
+        value = counts @ (np.logaddexp(0, logits) - right * logits) + ridge @ weights**2
+        return value, inputs.T @ (counts * (expit(logits) - right)) + 2 * ridge * weights
 
     bounds = [(0, None)] * len(names) + [(None, None)]
     *scaled, bias = minimize(loss, np.zeros(len(names) + 1), jac=True, bounds=bounds).x

@@ -20,7 +20,7 @@ _UNKNOWN, _UNKNOWN_SIGMA = 0.08, 0.1  # in 1/m
 
 
 @dataclass(frozen=True)
-class Sighting:
+class Depths:
     """What one neighbour says of some keypoints."""
 
     neighbour: int
@@ -29,7 +29,7 @@ class Sighting:
     sigma: Array
 
 
-def sight(pair: Pair, here: Array, there: Array, baseline_m: Array) -> list[Sighting]:
+def sight(pair: Pair, here: Array, there: Array, baseline_m: Array) -> list[Depths]:
     """For a and for b, or none. With the poses known, the best match is sought along the epipolar line."""
     matches = pair.matches
     here, there = here[matches.ours], there[matches.theirs]
@@ -41,15 +41,15 @@ def sight(pair: Pair, here: Array, there: Array, baseline_m: Array) -> list[Sigh
     if sure[fits].sum() < max(_LEAST_MATCHES, _LEAST_SHARE * sure.sum()):  # no more than chance would give
         return []
 
-    def side(neighbour: int, keypoints: Array, inverse: Array, slope: Array) -> Sighting:
+    def side(neighbour: int, keypoints: Array, inverse: Array, slope: Array) -> Depths:
         sigma = np.hypot(_RAY_SIGMA_RAD * slope, _SCALE_SIGMA * inverse)
-        return Sighting(neighbour, keypoints[fits], inverse.clip(0, 1).astype("f4"), sigma.astype("f4"))
+        return Depths(neighbour, keypoints[fits], inverse.clip(0, 1).astype("f4"), sigma.astype("f4"))
 
     back = triangulate(there[fits], here[fits], -baseline_m)[:2]
     return [side(pair.b, matches.ours, inverse[fits], slope[fits]), side(pair.a, matches.theirs, *back)]
 
 
-def fuse(rays: Array, sightings: list[Sighting]) -> tuple[Array, Array]:
+def fuse(rays: Array, sightings: list[Depths]) -> tuple[Array, Array]:
     """Each keypoint's inverse depth and its sigma."""
     inverse, weight = np.zeros((2, len(rays), max(len(sightings), 1)))
     for column, one in enumerate(sightings):

@@ -38,7 +38,7 @@ class Extracted:
         return Keypoints(self.stash.read("angles"), self.stash.read("descriptors"))
 
     def band(self) -> Strip:
-        return Strip(decode_jpeg(self.stash.read("jpeg").tobytes()), self.stash.read("seen"))
+        return Strip.from_fine(decode_jpeg(self.stash.read("jpeg").tobytes()), self.stash.read("seen"))
 
 
 def extract_all(
@@ -55,7 +55,7 @@ def extract_all(
         item.stash.write(
             angles=features.keypoints.angles_deg,
             descriptors=halved(features.keypoints.descriptors),
-            jpeg=np.frombuffer(encode_jpeg(band.pixels, 95), np.uint8),
+            jpeg=np.frombuffer(encode_jpeg(band.fine, 92), np.uint8),
             seen=band.seen,
             tokens=halved(features.tokens),
             **({} if features.own is None else {"own": halved(features.own)}),

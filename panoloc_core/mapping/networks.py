@@ -52,7 +52,7 @@ class Networks:
             shutil.copyfile(self._halves[name], folder / f"{name}.fp16.onnx")
             for number, (band, width) in enumerate(zip(self._samples * 2, _PROBE_COLUMNS, strict=False)):
                 strip = band.columns(int(band.seen.any(axis=0).argmax()), width)
-                for argument, array in self.extractor.inputs(strip)[name].items():
+                for argument, array in self.extractor.inputs(name, strip).items():
                     probes[f"{name}.{number}.{argument}"] = np.ascontiguousarray(array)
         (folder / schema.PROBES).write_bytes(save(probes))
 

@@ -38,8 +38,8 @@ def linked(count: int, pairs: list[Pair]) -> Array:
     return np.isin(np.arange(count), [(pair.a, pair.b) for pair in pairs if len(pair.inliers.ours)])
 
 
-def find_suspects(poses: Array, refined: Poses, pairs: list[Pair]) -> dict[int, str]:
-    """Each panorama that does not fit its neighbours as it was recorded, and why."""
+def flag_suspects(poses: Array, refined: Poses, pairs: list[Pair]) -> dict[int, str]:
+    """Flag each panorama that does not fit its neighbours as it was recorded, and say why."""
     moved_m = np.linalg.norm(refined.shifts_m[:, :2], axis=1)
     turned_deg = np.abs(wrap_deg(poses["heading_deg"] - poses["recorded"][:, 2])) * ~poses["heading_derived"]
     suspects = {
@@ -50,5 +50,7 @@ def find_suspects(poses: Array, refined: Poses, pairs: list[Pair]) -> dict[int, 
     suspects |= {one: f"its neighbours move it by {moved_m[one]:.0f} m" for one in far}
     # Where many panoramas are too far apart to match, failing to says nothing.
     if (fits := linked(len(poses), pairs)).mean() >= _MOSTLY_LINKED:
+        poses["stray"] = ~fits
         suspects |= dict.fromkeys(np.flatnonzero(~fits), "no panorama near its position shows the same place")
+    poses["suspect"][list(suspects)] = True
     return {int(one): why for one, why in sorted(suspects.items())}

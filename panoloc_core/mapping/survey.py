@@ -12,7 +12,7 @@ from panoloc_core.features.head import Heads
 from panoloc_core.geometry.sphere import rays
 from panoloc_core.localize.matching import guided
 from panoloc_core.mapping.adjust import Poses
-from panoloc_core.mapping.depths import Sighting, fuse, sight
+from panoloc_core.mapping.depths import Depths, fuse, sight
 from panoloc_core.mapping.extract import Extracted
 from panoloc_core.mapping.pairs import Pair, choose_pairs, match_pair
 from panoloc_core.maps.landmarks import MOST, Landmarks
@@ -52,13 +52,13 @@ def among(pairs: list[Pair], kept: Array) -> list[Pair]:
 class Survey:
     items: list[Extracted]
     heads: Heads
-    sightings: dict[int, list[Sighting]]
+    sightings: dict[int, list[Depths]]
 
     @classmethod
     def make(
         cls, items: list[Extracted], heads: Heads, pairs: list[Pair], poses: Poses, threads: int
     ) -> "Survey":
-        def both(pair: Pair) -> list[Sighting]:
+        def both(pair: Pair) -> list[Depths]:
             here, there = (rays_of(items[one]) @ poses.enu_from_panorama[one].T for one in (pair.a, pair.b))
             return sight(pair, here, there, poses.baselines_m(np.array(pair.a), np.array(pair.b)))
 

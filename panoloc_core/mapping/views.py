@@ -39,7 +39,7 @@ def cut_views(
         first, strip = frame_like(items[panorama].band(), np.random.default_rng([seed, number]))
         mirrored = None
         if (distance_m(ecef_m, ecef_m[panorama]) <= NEIGHBOURHOOD_M).mean() > 0.5:
-            mirrored = extractor.of_frame(Strip(strip.pixels[:, ::-1], strip.seen[:, ::-1]))
+            mirrored = extractor.of_frame(Strip.from_fine(strip.fine[:, ::-1], strip.seen[:, ::-1]))
         return View(panorama, first, extractor.of_frame(strip), mirrored)
 
     return track_parallel(cut, range(count), "Cutting training views", threads)

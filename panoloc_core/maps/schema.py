@@ -36,6 +36,7 @@ POSE_FIELDS: list[Any] = [
     ("roll_deg", "<f4"),
     ("up_m", "<f4"),
     ("suspect", "?"),
+    ("stray", "?"),
     ("recorded", "<f8", 3),
 ]
 

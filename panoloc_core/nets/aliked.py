@@ -22,7 +22,7 @@ def _square(radius: int) -> Tensor:
 
 
 def _size(image: Tensor) -> Tensor:
-    return torch.stack([torch.scalar_tensor(image.shape[3]), torch.scalar_tensor(image.shape[2])])
+    return torch.stack([torch.scalar_tensor(image.shape[axis], device=image.device) for axis in (3, 2)])
 
 
 def _sample(image: Tensor, where: Tensor) -> Tensor:
@@ -49,7 +49,9 @@ class _Deformable(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor:
         size, (height, width) = _size(image), image.shape[2:]
-        down, across = torch.meshgrid(torch.arange(height), torch.arange(width), indexing="ij")
+        down, across = torch.meshgrid(
+            *(torch.arange(n, device=image.device) for n in (height, width)), indexing="ij"
+        )
         pixels = torch.stack([across, down], -1).reshape(-1, 1, 2).float()
         offsets = self.offsets(image)[0].flatten(1).T.reshape(-1, 9, 2).flip(2)
         where = pixels + self.square + offsets.clamp(-size.max() / 4, size.max() / 4)

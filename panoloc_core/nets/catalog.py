@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -16,12 +17,12 @@ from torch import from_numpy, nn
 from panoloc_core.arrays import Array
 from panoloc_core.config import DEFAULT_MODEL, NetworkKind, PoolingName
 from panoloc_core.errors import PanolocError, about, explain
-from panoloc_core.files import sha256
 from panoloc_core.nets import imagenet
 from panoloc_core.nets.aliked import Aliked
 from panoloc_core.nets.checkpoints import read_published, read_tensors
 from panoloc_core.nets.cnn import Cnn
 from panoloc_core.nets.dinov2 import Dinov2
+from panoloc_core.nets.foreign import read_foreign
 from panoloc_core.nets.weights import FILES, find_weights, has_files
 
 PRESETS: dict[str, tuple[str, PoolingName]] = {
@@ -45,7 +46,7 @@ class Network:
     def digest(self) -> str:
         """Of the weights, so that a model whose head alone was trained shares its start's export."""
         if isinstance(self.source, Path):
-            return sha256(self.source)[:16]
+            return hashlib.sha256(read_foreign(self.source)[0].SerializeToString()).hexdigest()[:16]
         digest = hashlib.sha256()
         for tensor in self.source.state_dict().values():
             digest.update(tensor.cpu().contiguous().numpy().data)
@@ -61,6 +62,7 @@ class Descriptor:
     pooling: PoolingName | None
     head: dict[str, Array] = field(default_factory=dict)
     is_backbone: bool = False  # its tokens serve verification too
+    start: str = ""  # the name of the DINOv2 that a trained head belongs to
 
 
 def find_descriptor(model: str, pooling: PoolingName | None = None) -> Descriptor:
@@ -89,7 +91,7 @@ def trained_bytes(start: Descriptor, head: dict[str, Array], network: Cnn | None
     if network:
         tensors = network.weights() | {"mean": network.mean, "std": network.std}
         arrays |= {f"network.{name}": value.detach().cpu().numpy() for name, value in tensors.items()}
-    facts = {_MARK: json.dumps({"start": start.name, "pooling": start.pooling})}
+    facts = {_MARK: json.dumps({"start": start.start or start.name, "pooling": start.pooling})}
     return save({name: np.ascontiguousarray(array) for name, array in arrays.items()}, facts)
 
 
@@ -139,7 +141,9 @@ def _from_folder(folder: Path) -> Descriptor:
     """DINOv2 as transformers saves it, or a ResNet or VGG16 as timm does."""
     with _reading(folder):
         config = json.loads((folder / FILES[0]).read_bytes())
-        is_cnn = str(config.get("architecture")).startswith(("resnet", "vgg16"))
+        is_cnn = "architecture" in config
+        if is_cnn and not re.fullmatch(r"resnet\d+|vgg16", config["architecture"]):
+            raise ValueError(f"{config['architecture']} is no plain ResNet or VGG16")
         network = (
             Network("cnn", _cnn(load_file(folder / FILES[1])))
             if is_cnn
@@ -150,12 +154,12 @@ def _from_folder(folder: Path) -> Descriptor:
 
 
 def _from_onnx(path: Path) -> Descriptor:
-    return Descriptor(str(path), Network("image", path), None)
+    return Descriptor(str(path.resolve()), Network("image", path), None)
 
 
 def _from_published(path: Path) -> Descriptor:
     found = read_published(path)
-    return Descriptor(str(path), Network("cnn", found.network), found.pooling, found.head)
+    return Descriptor(str(path.resolve()), Network("cnn", found.network), found.pooling, found.head)
 
 
 def _from_trained(path: Path) -> Descriptor:
@@ -168,5 +172,11 @@ def _from_trained(path: Path) -> Descriptor:
     head = load_file(path)
     weights = {n.removeprefix("network."): head.pop(n) for n in list(head) if n.startswith("network.")}
     if weights:
-        return Descriptor(str(path), Network("cnn", _cnn(weights)), facts["pooling"], head)
-    return replace(_find(facts["start"]), pooling=facts["pooling"], head=head)
+        return Descriptor(str(path.resolve()), Network("cnn", _cnn(weights)), facts["pooling"], head)
+    return replace(
+        _find(facts["start"]),
+        name=str(path.resolve()),
+        start=facts["start"],
+        pooling=facts["pooling"],
+        head=head,
+    )

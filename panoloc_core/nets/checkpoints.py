@@ -26,8 +26,12 @@ class Published:
 
 def read_tensors(path: Path) -> Any:
     """Tensors, numpy's float arrays and plain containers. Nothing that the file names is imported or run."""
-    rebuild = np.empty(0).__reduce__()[0]
-    allowed: list[Any] = [(rebuild, f"numpy.{core}.multiarray._reconstruct") for core in ("core", "_core")]
+    makers = {"_reconstruct": np.empty(0).__reduce__()[0], "scalar": np.float64(0).__reduce__()[0]}
+    allowed: list[Any] = [
+        (maker, f"numpy.{core}.multiarray.{name}")
+        for name, maker in makers.items()
+        for core in ("core", "_core")
+    ]
     allowed += [np.ndarray, np.dtype, np.dtypes.Float32DType, np.dtypes.Float64DType]
     try:
         with torch.serialization.safe_globals(allowed):

@@ -25,7 +25,7 @@ class Cuda:
             properties = self.call("cudaGetDeviceProperties", 0)
         except (ImportError, RuntimeError, GpuError) as error:
             raise GpuError(f"no CUDA GPU is usable: {explain(error)}") from error
-        self.name = f"{properties.name.decode()} (sm{properties.major}{properties.minor})"
+        self.name = f"{properties.name.decode().strip(chr(0))} (sm{properties.major}{properties.minor})"
         self.stream = self.call("cudaStreamCreateWithFlags", self._api.cudaStreamNonBlocking)
         self.release_with(self, "cudaStreamDestroy", self.stream)
 

@@ -1,8 +1,10 @@
 """Compiling and running engines. TensorRT 10.3 to 11.x and TensorRT-RTX take the same calls."""
 
 import json
+import logging
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -13,10 +15,23 @@ from panoloc_core.errors import explain
 from panoloc_core.runtime.cuda import Buffer, Cuda, GpuError
 from panoloc_core.runtime.onnx import RANGES
 
-_SHAPES_KEPT = 8  # a camera always gives the same shape
+log = logging.getLogger(__name__)
+
+_SHAPES_KEPT = 32  # a camera gives one shape, or some ten if its tilt changes
 _STREAM_LOCK = threading.Lock()
 
 Shapes = tuple[tuple[str, tuple[int, ...]], ...]
+
+
+@contextmanager
+def _failing_as_gpu_error() -> Iterator[None]:
+    """The bindings raise TypeError for an object that cannot be made, as with a driver that is too old."""
+    try:
+        yield
+    except (TypeError, RuntimeError) as error:
+        raise GpuError(
+            f"TensorRT failed, perhaps as its CUDA is not the driver's: {explain(error)}"
+        ) from error
 
 
 class TensorRt:
@@ -25,6 +40,7 @@ class TensorRt:
         self.needs_no_gpu = api.__name__ == "tensorrt_rtx"  # to compile
         self._logger = api.Logger(api.Logger.ERROR)  # it must outlive all that it was given to
 
+    @_failing_as_gpu_error()
     def compile(self, onnx_path: Path, metadata: dict[str, str]) -> bytes:
         """Strongly typed: every tensor has the precision that the file gives it."""
         api = self.api
@@ -35,6 +51,8 @@ class TensorRt:
             causes = "; ".join(parser.get_error(index).desc() for index in range(parser.num_errors))
             raise GpuError(f"{onnx_path}: {self.name} cannot read it: {causes}")
         config = builder.create_builder_config()
+        if hasattr(api.BuilderFlag, "REQUIRE_USER_ALLOCATION"):  # without it, RTX cannot be recorded
+            config.set_flag(api.BuilderFlag.REQUIRE_USER_ALLOCATION)
         if ranges := json.loads(metadata.get(RANGES, "{}")):
             profile = builder.create_optimization_profile()
             for name, shapes in ranges.items():
@@ -44,6 +62,7 @@ class TensorRt:
             raise GpuError(f"{onnx_path}: {self.name} cannot compile it; its messages above say why")
         return bytes(plan)
 
+    @_failing_as_gpu_error()
     def load(self, plan: bytes, cuda: Cuda) -> "EngineModel":
         runtime = self.api.Runtime(self._logger)
         if (engine := runtime.deserialize_cuda_engine(plan)) is None:
@@ -86,7 +105,12 @@ class _Pass:
     """A CUDA graph holds its context's state and addresses, so each input shape has its own of all three."""
 
     def __init__(self, api: Any, engine: Any, cuda: Cuda, shapes: Shapes) -> None:
-        self._cuda, self._context = cuda, engine.create_execution_context()
+        options = []
+        if strategies := getattr(api, "DynamicShapesKernelSpecializationStrategy", None):
+            # RTX would otherwise tune its kernels later, after the graph has recorded the slow ones.
+            options.append(engine.create_runtime_config())
+            options[0].dynamic_shapes_kernel_specialization_strategy = strategies.EAGER
+        self._cuda, self._context, self._options = cuda, engine.create_execution_context(*options), options
         if self._context is None:
             raise GpuError(f"{cuda.name} has no memory left for the engine")
         for name, shape in shapes:
@@ -114,8 +138,10 @@ class _Pass:
         self._cuda.wait()
         if self._fresh:  # the first run allocates, which a graph cannot record
             self._fresh = False
-            with suppress(GpuError):  # a model with loops cannot be recorded at all, and runs without
+            try:
                 self._graph = self._cuda.record(self, self._enqueue)
+            except GpuError as error:  # a model with loops cannot be recorded at all
+                log.warning("Running without a CUDA graph: %s", error)
         return self._output.array.copy()
 
     def _enqueue(self) -> None:

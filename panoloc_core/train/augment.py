@@ -1,5 +1,7 @@
 """Views cut from a panorama and made to look like another camera on another day."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 
@@ -12,7 +14,7 @@ from panoloc_core.inputs.images import decode_jpeg, encode_jpeg
 def frame_like(band: Strip, random: np.random.Generator) -> tuple[int, Strip]:
     """A view's first column in the band, and the view."""
     first, strip = _crop(band, random)
-    return first, Strip(_other_day(strip.pixels, random), strip.seen)
+    return first, Strip.from_fine(_other_day(strip.fine, random), strip.seen)
 
 
 def _crop(band: Strip, random: np.random.Generator) -> tuple[int, Strip]:
@@ -23,7 +25,7 @@ def _crop(band: Strip, random: np.random.Generator) -> tuple[int, Strip]:
     elevations_deg = grid.TOP_DEG - (np.arange(grid.ROWS) + 0.5) * grid.TOKEN_DEG
     half_height_deg = width * grid.TOKEN_DEG / 2 * random.uniform(0.6, 0.9)
     seen = strip.seen & (np.abs(elevations_deg - random.uniform(0, 8)) < half_height_deg)[:, None]
-    return first, Strip(strip.pixels, seen if seen.sum() >= MIN_TOKENS else strip.seen)
+    return first, replace(strip, seen=seen) if seen.sum() >= MIN_TOKENS else strip
 
 
 def _other_day(rgb: Array, random: np.random.Generator) -> Array:
@@ -35,6 +37,6 @@ def _other_day(rgb: Array, random: np.random.Generator) -> Array:
         np.exp(random.normal(0, 0.25, (4, 6, 1))) * random.uniform(0.85, 1.15, 3) * random.uniform(0.7, 1.2)
     )
     image *= cv2.resize(light.astype(np.float32), rgb.shape[1::-1], interpolation=cv2.INTER_CUBIC)
-    image = cv2.GaussianBlur(image, (0, 0), random.uniform(0.3, 1.2))
-    image += random.standard_normal(image.shape, np.float32) * random.uniform(0, 0.02)
+    image = cv2.GaussianBlur(image, (0, 0), random.uniform(0.4, 1.8))
+    image += random.standard_normal(image.shape, np.float32) * random.uniform(0, 0.03)
     return decode_jpeg(encode_jpeg((image * 255).clip(0, 255).astype(np.uint8), int(random.integers(40, 96))))

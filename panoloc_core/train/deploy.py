@@ -2,14 +2,15 @@
 
 import logging
 import shutil
+from itertools import product
 from pathlib import Path
 
-from panoloc_core.errors import PanolocError
 from panoloc_core.files import claim_folder, replacing
+from panoloc_core.maps import schema
 from panoloc_core.maps.map import Map
 from panoloc_core.maps.models import model_files
 from panoloc_core.runtime.cuda import Cuda, GpuError
-from panoloc_core.runtime.engines import Engines
+from panoloc_core.runtime.engines import Engines, require_half
 from panoloc_core.runtime.onnx import OnnxModel
 from panoloc_core.runtime.tensorrt import find_tensorrt
 
@@ -21,8 +22,7 @@ _MARKER = ".panoloc-export"
 def export_map(map_: Map, out: Path, compiled: bool) -> dict[Path, str]:
     """Each file that was written, and what is known of it."""
     models, tensorrt = model_files(map_), find_tensorrt() if compiled else None
-    if not all(model.half.exists() for model in models):
-        raise PanolocError(f"{map_.folder.parent}: a map of format 1 has no fp16 models; build it again")
+    halves = [require_half(model) for model in models]
     engines = None
     if tensorrt:
         try:
@@ -32,10 +32,14 @@ def export_map(map_: Map, out: Path, compiled: bool) -> dict[Path, str]:
                 raise
             log.warning("Compiling without a check, because %s", error)
     claim_folder(out, _MARKER)
+    for name, suffix in product(
+        (schema.BACKBONE, schema.DESCRIPTOR, schema.KEYPOINTS), ("fp16.onnx", "engine")
+    ):
+        (out / f"{name}.{suffix}").unlink(missing_ok=True)  # of the map that was exported here before
     written = {}
-    for model in models:
-        with replacing(path := out / model.half.name) as scratch:
-            shutil.copyfile(model.half, scratch)
+    for model, half in zip(models, halves, strict=True):
+        with replacing(path := out / half.name) as scratch:
+            shutil.copyfile(half, scratch)
         written[path] = "fp16"
         if not tensorrt:
             continue
@@ -43,7 +47,7 @@ def export_map(map_: Map, out: Path, compiled: bool) -> dict[Path, str]:
             engines.open(model, retry=True)
             plan, state = engines.path(model).read_bytes(), f"checked on {engines.cuda.name}, and cached"
         else:
-            plan, state = tensorrt.compile(model.half, OnnxModel(model.half, 1).metadata), "not executed"
+            plan, state = tensorrt.compile(half, OnnxModel(half, 1).metadata), "not executed"
         with replacing(path := out / f"{model.name}.engine") as scratch:
             scratch.write_bytes(plan)
         written[path] = f"{tensorrt.name}, {state}"

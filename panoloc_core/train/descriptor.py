@@ -78,10 +78,11 @@ def train_descriptor(folder: Path, out: Path, positions: Path | None, config: Tr
             student = Student(head, start.pooling, student.cnn).to(device)
         job = key, start.name, [*map(identity, found)], streets.ecef_m.tolist()
         progress = _train(student, streets, Stash(work, *job, config.model_dump(exclude={"threads"})), config)
+    arrays = best.head_arrays() | start.head
     if max(progress.recalls) > first_recall:
-        best = progress.best
+        best, arrays = progress.best, progress.best.head_arrays()
     with replacing(out) as scratch:
-        scratch.write_bytes(trained_bytes(start, best.head_arrays(), best.cnn or cnn))
+        scratch.write_bytes(trained_bytes(start, arrays, best.cnn or cnn))
     shutil.rmtree(work)
     return [first_recall, *progress.recalls]
 

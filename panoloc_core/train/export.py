@@ -16,8 +16,8 @@ from panoloc_core.features.trunks import CELL_PX
 from panoloc_core.files import cache_folder, replacing
 from panoloc_core.geometry import grid
 from panoloc_core.nets.catalog import Network
+from panoloc_core.nets.foreign import read_foreign
 from panoloc_core.runtime.onnx import RANGES
-from panoloc_core.train.foreign import read_foreign
 from panoloc_core.train.half import to_half
 from panoloc_core.train.quantize import quantize_convolutions, quantize_products
 
@@ -37,7 +37,7 @@ _INPUTS: dict[str, dict[str, tuple[torch.dtype, list[Shape]]]] = {
         "slots": (torch.int64, [(count,) for count in _TOKENS]),
     },
     "cnn": {"pixels": (torch.uint8, [(CELL_PX, CELL_PX, 3), (_HEIGHT, 252, 3), (_HEIGHT, _WIDEST, 3)])},
-    "aliked": {"pixels": (torch.uint8, [(192, width, 3) for width in (64, 288, 384)])},
+    "aliked": {"pixels": (torch.uint8, [(256, width, 3) for width in (64, 384, 512)])},
 }
 
 
@@ -88,7 +88,12 @@ def _graph(network: Network) -> onnx.ModelProto:
     assert program
     model = program.model_proto
     del model.graph.value_info[:]  # the quantizer infers shapes again, and trips over the exporter's
+    # TensorRT wants bytes cast before any other layer, even Shape, sees them.
+    casts = [node for node in model.graph.node if node.op_type == "Cast" and node.input[0] == "pixels"]
+    model.graph.node.sort(key=lambda node: node not in casts)
     for node in model.graph.node:
+        if casts and node.op_type == "Shape" and node.input[0] == "pixels":
+            node.input[0] = casts[0].output[0]
         del node.metadata_props[:]  # stack traces, with this machine's paths
     onnx.helper.set_model_props(model, {RANGES: json.dumps({name: one[1] for name, one in inputs.items()})})
     return model

@@ -6,10 +6,9 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from panoloc_core.errors import PanolocError, about, explain
-from panoloc_core.features import gnomonic
 
 _INPUT = "image"
-_FREE_SIZE = (gnomonic.SIZE[0], 224)  # a multiple of 14 both ways, for models built on DINOv2
+_FREE_SIZE = (322, 224)  # a multiple of 14 both ways, for models built on DINOv2
 
 
 def read_foreign(path: Path) -> tuple[onnx.ModelProto, tuple[int, int]]:
