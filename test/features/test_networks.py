@@ -123,7 +123,7 @@ def test_keypoints_of_a_frame_lie_where_the_panorama_has_them(town, band, kind, 
 
 def test_aliked_in_fp16_passes_the_check_for_engines(band, real_weights):
     full, half = (OnnxModel(exported(find_aliked(), precision), 2) for precision in ("fp32", "fp16"))
-    inputs = AlikedDetector(full).inputs(band.columns(3, 18))
+    inputs = AlikedDetector.inputs(band.columns(3, 18))
     assert agreement(full(**inputs), half(**inputs), ordered=False) > 0.95
 
 

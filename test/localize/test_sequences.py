@@ -100,7 +100,7 @@ def test_a_bag_is_tracked_and_its_truth_is_never_a_prior(demo, town, localizer, 
 
 
 def test_odometry_is_interpolated_round_the_circle_but_not_across_a_silence():
-    log, second = MotionLog("map", 40), 10**9
+    log, second = MotionLog(Config()), 10**9
     for time_s, x_m, yaw_rad in ((1, 0.0, 3.0), (2, 4.0, -3.0), (9, 5.0, 0.0)):
         log.add_odometry(bag.odometry_record(time_s * second, x_m, 1.0, yaw_rad)[2])
     filtered = bag.odometry_record(5 * second, 1.0, 1.0, 0.0)[2]

@@ -18,17 +18,19 @@ def seen(east_m, confidence=0.99, match=None, heading_deg=90, north_m=0):
 
 
 class Drive:
-    """Eastward, five frames a second."""
+    """Eastward."""
 
     def __init__(self, odometry=True):
-        self.tracker, self.time_s, self.driven_m, self.odometry = Tracker(40), 0.0, 0.0, odometry
+        self.tracker, self.time_s, self.driven_m, self.odometry = Tracker(40, 0.9), 0.0, 0.0, odometry
 
-    def step(self, metres, *sightings, camera=""):
-        self.time_s, self.driven_m = self.time_s + 0.2, self.driven_m + metres
+    def step(self, metres, *sightings, camera="", seconds=0.2):
+        """How sure the best track is. `answer` is then the frame's chosen sighting and its confidence."""
+        self.time_s, self.driven_m = self.time_s + seconds, self.driven_m + metres
         pose = (self.driven_m * math.cos(1), self.driven_m * math.sin(1), 1) if self.odometry else None
         self.tracker.predict(now := Moment(self.time_s, pose, camera=camera))
         self.tracker.update(now, list(sightings))
-        return self.tracker.probabilities()[0] if self.tracker.tracks else 0
+        self.answer = self.tracker.choose(list(sightings))
+        return self.tracker.probability() if self.tracker.tracks else 0
 
     @property
     def east_m(self):
@@ -53,6 +55,7 @@ def test_one_look_alike_never_takes_the_lead(drive, frames):
         drive.step(5, seen(5 * step, 0.92))
     drive.step(5, seen(500, 0.9999))
     assert drive.east_m < 100
+    assert drive.answer[1] < 0.9
     assert drive.step(5, seen(5 * frames + 5)) > 0.9
     assert drive.east_m == pytest.approx(5 * frames + 5, abs=1)
 
@@ -79,6 +82,45 @@ def test_a_parked_vehicle_grows_no_surer(drive):
     sure = [drive.step(0, seen(random.normal(0, 0.4), 0.6), seen(200, 0.2)) for _ in range(200)]
     assert max(sure) <= 0.61
     assert drive.tracker.tracks[0].pose.sigma_m > 0.99
+
+
+def test_parked_off_the_map_two_look_alikes_in_turn_make_no_fix(drive):
+    for step in range(100):
+        drive.step(0, seen(9 * (step % 2), 0.6), seen(200, 0.1))
+        assert drive.answer[1] < 0.9 or not drive.odometry  # without it, this looks like driving to and fro
+
+
+def test_a_sure_track_makes_no_fix_of_a_frame_that_matches_nothing(drive):
+    for step in range(10):
+        drive.step(5, seen(5 * step))
+    drive.step(5, seen(50, 0.01))
+    assert drive.answer[1] < 0.5
+
+
+def test_two_answers_at_one_place_are_no_rivals(drive):
+    for step in range(5):
+        drive.step(5, seen(5 * step, 0.97), seen(5 * step + 12, 0.96))
+        assert drive.answer[0] == 0
+        assert drive.answer[1] > 0.96
+
+
+@pytest.mark.parametrize("hertz", [0.5, 2, 10, 30])
+def test_sure_frames_stay_fixes_at_any_rate(drive, hertz):
+    for step in range(20):
+        drive.step(10 / hertz, seen(10 * step / hertz, 0.95), seconds=1 / hertz)
+        assert drive.answer[1] > 0.94
+
+
+def test_a_blind_camera_does_not_wear_down_what_another_sees(drive):
+    for step in range(20):
+        drive.step(4, seen(4 * step), camera="front", seconds=0.1)
+        assert drive.answer[1] > 0.98
+        drive.step(0, seen(900 - 70 * step, 0.05), camera="rear", seconds=0.05)
+        assert drive.answer[1] < 0.1
+
+
+def test_a_frame_sent_twice_is_no_new_evidence(drive):
+    assert [drive.step(0, seen(0, 0.7), seconds=0) for _ in range(5)] == pytest.approx([0.7] * 5)
 
 
 def test_off_the_map_the_track_fades(drive):
