@@ -19,7 +19,7 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=["panoloc_*"]),
-    package_data={"panoloc_core": ["py.typed", "evaluate/templates/*"]},
+    package_data={"panoloc_core": ["py.typed", "evaluate/templates/*", "models/*"]},
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/panoloc"]),
         ("share/panoloc", ["package.xml"]),

@@ -5,6 +5,11 @@
     # fixes and more wrong ones.
     min_confidence: 0.9
 
+    # What the semantic and depth scores weigh beside the tokens' agreement. 0 leaves one out, and a negative
+    # number takes the weight that `map build` chose, for which the confidence is calibrated.
+    semantic_weight: -1.0
+    depth_weight: -1.0
+
     # Image topics, raw or compressed, separated by commas. Each needs a camera_info topic beside it.
     # Empty takes every camera that is found.
     cameras: ""

@@ -12,7 +12,11 @@ from panoloc_core.errors import PanolocError, about, explain
 
 Precision = Literal["int8", "fp16", "fp32"]
 PoolingName = Literal["netvlad", "gem", "rmac"]
-NetworkKind = Literal["dinov2", "cnn", "image", "aliked"]
+NetworkKind = Literal["dinov2", "cnn", "image", "aliked", "head", "unet", "encoder"]
+SegmenterKind = Literal["head", "stdconv", "equiconv"]
+Scheme = Literal["panoloc", "camvid", "cityscapes", "cvrg-pano"]
+Modality = Literal["semantic", "depth"]
+EncoderPreset = Literal["slim", "thesis"]
 LocalFeatures = Literal["aliked", "sift"]
 Runtime = Literal["auto", "onnx", "tensorrt"]
 Layers = Literal["auto", "head", "last-stage"]
@@ -43,6 +47,12 @@ class Config(_Settings):
 
     min_confidence: float = Field(
         default=0.9, ge=0.0, le=1.0, description="Least probability of being within 25 m that makes a fix"
+    )
+    semantic_weight: float = Field(
+        default=-1.0, ge=-1.0, le=10.0, description="Of the semantic score; a negative one takes the map's"
+    )
+    depth_weight: float = Field(
+        default=-1.0, ge=-1.0, le=10.0, description="Of the depth score; a negative one takes the map's"
     )
     runtime: Runtime = Field(
         default="auto", description="tensorrt, onnx, or auto for TensorRT where it works"
@@ -95,6 +105,9 @@ class BuildConfig(_Settings):
     gnss_sigma_m: float = Field(
         default=2.0, ge=0.0, le=50.0, description="The error that the positions share"
     )
+    segmenter: str = Field(default="default", description="A file from training, 'default' or 'none'")
+    depth_head: Path | None = Field(default=None, description="By default fitted to the map's landmarks")
+    encoders: tuple[Path, ...] = Field(default=(), description="SimCLR files in place of the shipped ones")
     trust_headings: bool = Field(default=False, description="Believe headings that are all the same")
     seed: int = Field(default=0, ge=0, description="Seed of everything that is fitted to the map")
 
@@ -105,6 +118,21 @@ class TrainConfig(BuildConfig):
     layers: Layers = Field(default="auto", description="auto is last-stage for a CNN on a GPU, and else head")
     epochs: int = Field(default=4, ge=1, le=1000, description="Passes over the training views")
     views_per_panorama: int = Field(default=3, ge=1, le=64, description="Altered views, the training queries")
+
+
+class StepConfig(BuildConfig):
+    """How any other model is trained."""
+
+    steps: int = Field(default=2000, ge=1, le=10**8, description="Batches")
+    init: Path | None = Field(default=None, description="A trained file to go on from")
+    licence: str = Field(default="", max_length=500, description="Stated by every map that uses the model")
+
+
+class SegmenterConfig(StepConfig):
+    kind: SegmenterKind = "head"
+    crops: int = Field(default=6, ge=1, le=64, description="Of each image, for the head")
+    width: int = Field(default=16, ge=2, le=128, description="Channels of a UNet's first level")
+    height: int = Field(default=256, ge=64, le=1024, multiple_of=16, description="Of a UNet's images")
 
 
 def load_config(path: Path | None, **overrides: Any) -> Config:

@@ -1,7 +1,7 @@
-"""Structured numpy arrays as `PointCloud2`, the standard message that describes its own layout."""
+"""Arrays as `Image`, and as `PointCloud2`, the standard message that describes its own layout."""
 
 import numpy as np
-from sensor_msgs.msg import PointCloud2, PointField
+from sensor_msgs.msg import Image, PointCloud2, PointField
 from std_msgs.msg import Header
 
 from panoloc_core.arrays import Array
@@ -14,6 +14,13 @@ _DATATYPES = {
     "<f8": PointField.FLOAT64,
 }
 _FORMATS = {datatype: name for name, datatype in _DATATYPES.items()}
+
+
+def to_image(header: Header, pixels: Array, encoding: str) -> Image:
+    height, width = pixels.shape[:2]
+    image = Image(header=header, height=height, width=width, encoding=encoding, step=pixels[0].nbytes)
+    image.data.frombytes(pixels.tobytes())
+    return image
 
 
 def to_cloud(header: Header, **columns: Array) -> PointCloud2:

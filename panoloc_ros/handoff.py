@@ -19,12 +19,13 @@ from panoloc_core.geometry.mounting import Placement
 from panoloc_core.localize.retrieve import Candidates, Retrieval
 from panoloc_core.maps import landmarks
 from panoloc_core.maps.map import Map
+from panoloc_core.maps.schema import MODALITIES
 from panoloc_ros.clouds import from_cloud, to_cloud
 from panoloc_ros.node import PanolocNode
 from panoloc_ros.poses import panorama_points
 
 QUEUE = 4
-STAGES = ("wait", "decode", "warp", "backbone", "keypoints", "search")
+STAGES = ("wait", "decode", "warp", "backbone", "scene", "keypoints", "search")
 PREVIEW_HEIGHT = 180
 
 Columns = dict[str, Array]
@@ -60,6 +61,7 @@ def to_messages(handoff: Handoff, map_: Map, map_frame: str) -> tuple[PointCloud
         ticket=ticket,
         map=np.array([map_.fingerprint], np.uint32),
         camera=np.frombuffer(handoff.camera.encode(), np.uint8)[None],
+        **retrieval.embeddings,
         **({} if handoff.preview is None else {"preview": handoff.preview[None]}),
     )
     return candidates, features
@@ -115,6 +117,7 @@ class HandoffListener:
             Keypoints(*np.hsplit(frame["keypoints"].reshape(-1, 2 + landmarks.WIDTH)[1:], [2])),
             Candidates(*(candidates[name][:, 0] for name in ("panorama", "window", "similarity"))),
             Placement(*frame["placement"].tolist()),
+            {name: features[name] for name in MODALITIES if name in features},
         )
         preview = frame["preview"].reshape(PREVIEW_HEIGHT, -1, 3) if "preview" in frame else None
         ms = dict(zip(STAGES, frame["ms"].tolist(), strict=True))

@@ -5,24 +5,27 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from diagnostic_msgs.msg import DiagnosticArray
-from sensor_msgs.msg import PointCloud2
+from sensor_msgs.msg import Image, PointCloud2
 from tf2_ros import Buffer, TransformListener
 
 from panoloc_core.errors import PanolocError, about
 from panoloc_core.evaluate.pictures import fit_height
 from panoloc_core.inputs.messages import decode_image
 from panoloc_core.inputs.topics import choose_cameras, image_topics
+from panoloc_core.labels import MASK_COLOURS
 from panoloc_core.localize.retrieve import Retriever
 from panoloc_core.maps.map import Map
 from panoloc_core.runtime.cuda import GpuError
 from panoloc_core.stopwatch import Stopwatch
 from panoloc_ros import handoff
 from panoloc_ros.cameras import Arrival, CameraInput, NotReadyError
+from panoloc_ros.clouds import to_image
 from panoloc_ros.node import NodeConfig, PanolocNode
 from panoloc_ros.status import ERROR, Diagnostics, Health, result_message
 
 _PATIENCE_S = 1.0  # how long a frame waits for its calibration or transform
 _VERIFY_TIMEOUT_S = 0.2
+_ENCODINGS = {"mask": "mono8", "mask_color": "rgb8", "depth": "32FC1"}
 
 
 class RetrievalNode(PanolocNode):
@@ -38,6 +41,7 @@ class RetrievalNode(PanolocNode):
         self._candidates = self.create_publisher(PointCloud2, "candidates", handoff.QUEUE)
         self._features = self.create_publisher(PointCloud2, "features", handoff.QUEUE)
         self._results = self.create_publisher(DiagnosticArray, "result", 10)
+        self._pictures = {name: self.create_publisher(Image, name, 2) for name in _ENCODINGS}
         self._diagnostics = Diagnostics(self)
         self._debug_topic = self.resolve_topic_name("debug_image")
         self._work, self._verified = threading.Event(), threading.Event()
@@ -56,8 +60,11 @@ class RetrievalNode(PanolocNode):
         self._retriever = Retriever(map_, self._config)
 
     def _find_cameras(self) -> None:
-        types = self.published_types("sensor_msgs/")
-        self._images_seen = [topic for topic in image_topics(types) if topic != self._debug_topic]
+        own = {self._debug_topic, *map(self.resolve_topic_name, _ENCODINGS)}
+        types = {
+            topic: kind for topic, kind in self.published_types("sensor_msgs/").items() if topic not in own
+        }
+        self._images_seen = list(image_topics(types))
         in_scope = {topic: kind for topic, kind in types.items() if topic.startswith(f"{self.scope}/")}
         chosen = {
             camera.image: camera
@@ -132,3 +139,8 @@ class RetrievalNode(PanolocNode):
         self._verified.clear()
         self._candidates.publish(candidates)
         self._features.publish(features)
+        if scene := retrieval.scene:
+            pictures = {"mask": scene.mask, "mask_color": MASK_COLOURS[scene.mask], "depth": scene.depth_m}
+            for name, publisher in self._pictures.items():
+                if publisher.get_subscription_count():
+                    publisher.publish(to_image(image.header, pictures[name], _ENCODINGS[name]))

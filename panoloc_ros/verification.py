@@ -21,7 +21,7 @@ from panoloc_core.localize.verify import Verifier
 from panoloc_core.maps.map import Map
 from panoloc_core.stopwatch import Stopwatch
 from panoloc_ros import poses
-from panoloc_ros.clouds import to_cloud
+from panoloc_ros.clouds import to_cloud, to_image
 from panoloc_ros.handoff import Handoff, HandoffListener
 from panoloc_ros.motion import MotionInput
 from panoloc_ros.node import NodeConfig, PanolocNode
@@ -48,6 +48,7 @@ class VerificationNode(PanolocNode):
         self._pose = self.create_publisher(PoseWithCovarianceStamped, "pose", 10)
         self._tracked = self.create_publisher(PoseWithCovarianceStamped, "tracked_pose", 10)
         self._results = self.create_publisher(DiagnosticArray, "result", 10)
+        self._scores = self.create_publisher(PointCloud2, "scores", 10)
         self._debug = self.create_publisher(Image, "debug_image", 1)
         self._panoramas = self.create_publisher(
             PointCloud2, "panoramas", QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
@@ -96,6 +97,10 @@ class VerificationNode(PanolocNode):
         ms = frame.ms | watch.ms
         self._latency_s = sum(ms.values()) / 1000
         self._results.publish(result_message(frame.header, frame.camera, fix, ms))
+        scores = {name: np.array(values, np.float32) for name, values in fix.scores.items()}
+        self._scores.publish(
+            to_cloud(in_map, **poses.panorama_points(self.map, np.array(fix.ranked)), **scores)
+        )
         self._draw(frame, fix)
 
     def _send_correction(self) -> None:
@@ -114,11 +119,7 @@ class VerificationNode(PanolocNode):
 
     def _draw(self, frame: Handoff, fix: Fix) -> None:
         if frame.preview is not None:
-            picture = beside_match(self.map, frame.preview, fix)
-            height, width, _ = picture.shape
-            image = Image(header=frame.header, height=height, width=width, encoding="rgb8", step=3 * width)
-            image.data.frombytes(picture.tobytes())
-            self._debug.publish(image)
+            self._debug.publish(to_image(frame.header, beside_match(self.map, frame.preview, fix), "rgb8"))
 
     def _on_problem(self, problem: str) -> None:
         self._frame_s, self._problem = time.monotonic(), f"bad input: {problem}"

@@ -10,13 +10,13 @@ from typer import Argument, Exit, Option, Typer
 
 from panoloc_core import __version__
 from panoloc_core.cli import options as opt
-from panoloc_core.cli.show import show_bench, show_metrics
+from panoloc_core.cli.maps import map_app
+from panoloc_core.cli.show import show_accuracy, show_bench, show_metrics
 from panoloc_core.cli.train import train_app
-from panoloc_core.config import DEFAULT_MODEL, BuildConfig, LocalFeatures, Precision, load_config
-from panoloc_core.errors import PanolocError
+from panoloc_core.config import BuildConfig, Scheme, load_config
+from panoloc_core.errors import PanolocError, build_extra
 
 app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-map_app = Typer(no_args_is_help=True, help="Make maps.")
 app.add_typer(map_app, name="map")
 app.add_typer(train_app, name="train")
 
@@ -43,52 +43,6 @@ def demo(
     from panoloc_core.evaluate.run import REPORT
 
     show_metrics(run_demo(out), out / REPORT)
-
-
-@map_app.command()
-def build(
-    panoramas: opt.Panoramas,
-    out: Annotated[Path, Option(help="The map's folder: new, empty, or a map to replace.")],
-    positions: opt.Positions = None,
-    model: opt.Model = DEFAULT_MODEL,
-    pooling: opt.Pooling = None,
-    views: Annotated[int, Option(help="4, 8 or 12 gnomonic views; 0 takes sliding windows.")] = 0,
-    keypoints: Annotated[
-        LocalFeatures | None, Option(help="By default aliked if it can be had, and else sift.")
-    ] = None,
-    gnss_sigma: Annotated[
-        float, Option(help="Metres by which the positions may be off together, along one axis.")
-    ] = 2.0,
-    device: opt.Device = "auto",
-    precision: Annotated[Precision, Option(help="Arithmetic of the networks on a CPU.")] = "int8",
-    trust_headings: Annotated[
-        bool, Option("--trust-headings", help="Believe headings that are all the same, or 0.")
-    ] = False,
-    seed: Annotated[int, Option(help="Seed of everything that is fitted to the map.")] = 0,
-    threads: opt.Threads = None,
-) -> None:
-    """Build a map. Run it again to resume a build that was stopped."""
-    from panoloc_core.mapping.build import build_map
-
-    config = BuildConfig(
-        model=model,
-        pooling=pooling,
-        views=views,  # type: ignore[arg-type]  # BuildConfig refuses other numbers
-        keypoints=keypoints,
-        gnss_sigma_m=gnss_sigma,
-        device=device,
-        precision=precision,
-        trust_headings=trust_headings,
-        seed=seed,
-        threads=threads or 0,
-    )
-    built = build_map(panoramas, out, positions, config)
-    megabytes = sum(file.stat().st_size for file in built.folder.iterdir()) / 1e6
-    print(
-        f"Built {out}: {len(built.places)} panoramas, {len(built.meta.skipped)} skipped, {megabytes:.0f} MB"
-    )
-    print(f"Landmarks: {built.meta.keypoints}; {len(built.meta.suspects)} poses are suspect")
-    print(f"Datum: {built.datum.latitude:.8f}, {built.datum.longitude:.8f}")
 
 
 @app.command()
@@ -178,16 +132,49 @@ def evaluate(
 
 
 @app.command()
+def segment(
+    images: Annotated[Path, Argument(help="A folder of images.")],
+    out: Annotated[Path, Option(help="Folder for their masks.")],
+    segmenter: Annotated[
+        str, Option(help="A file from 'train segmenter', or a hub model's name or folder.")
+    ] = "default",
+    panoramas: opt.Panoramic = False,
+    truth: Annotated[Path | None, Option(help="A folder of true masks, to measure against.")] = None,
+    labels: Annotated[Scheme, Option(help="The scheme of those.", case_sensitive=False)] = "panoloc",
+    device: opt.Device = "auto",
+    threads: opt.Threads = None,
+) -> None:
+    """Label images or panoramas with the seven categories."""
+    with build_extra():
+        from panoloc_core.train import labelling
+
+    config = BuildConfig(segmenter=segmenter, device=device, threads=threads or 0)
+    panoramas = panoramas or labels == "cvrg-pano"
+    accuracy = labelling.segment(images, out, panoramas, (truth, labels) if truth else None, config)
+    print(f"Wrote the masks to {out}")
+    if accuracy:
+        show_accuracy(accuracy, labelling.LATITUDES_DEG if panoramas else ())
+
+
+@app.command()
 def export(
-    map_path: opt.MapPath,
+    source: Annotated[Path, Argument(metavar="MAP", help="A map, or a UNet from 'train segmenter'.")],
     out: Annotated[Path | None, Option(help="Folder for the files. By default MAP/export.")] = None,
     tensorrt: Annotated[bool, Option("--tensorrt", help="Also compile them for this machine's GPU.")] = False,
 ) -> None:
     """Write every model that the vehicle runs as fp16 ONNX."""
     from panoloc_core.maps.map import Map
-    from panoloc_core.train.deploy import export_map
+    from panoloc_core.maps.models import model_files
+    from panoloc_core.train.deploy import export_models
 
-    for path, state in export_map(Map.open(map_path), out or map_path / "export", tensorrt).items():
+    if source.is_file():
+        with build_extra():
+            from panoloc_core.train.export import unet_files
+
+        models, out = [unet_files(source)], out or source.with_suffix(".export")
+    else:
+        models, out = model_files(Map.open(source)), out or source / "export"
+    for path, state in export_models(models, out, tensorrt).items():
         print(f"Wrote {path}: {path.stat().st_size / 1e6:.1f} MB, {state}")
 
 

@@ -1,11 +1,12 @@
 """Arguments that several commands take."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast, get_args
 
 from typer import Argument, Option
 
 from panoloc_core import config
+from panoloc_core.errors import PanolocError
 
 MapPath = Annotated[Path, Argument(metavar="MAP", help="A map made by 'panoloc map build'.")]
 Threads = Annotated[int | None, Option(help="CPU threads. By default one a core, up to 8.")]
@@ -22,6 +23,7 @@ Model = Annotated[
 ]
 Pooling = Annotated[config.PoolingName | None, Option(help="By default the model's own.")]
 Device = Annotated[config.Device, Option(help="auto takes a CUDA GPU if PyTorch finds one.")]
+Panoramic = Annotated[bool, Option("--panoramas", help="The images are whole equirectangular panoramas.")]
 
 Cameras = Annotated[
     str | None,
@@ -42,6 +44,14 @@ Track = Annotated[
 TruthTopic = Annotated[
     str | None, Option(help="The NavSatFix topic, if there are several.", rich_help_panel="Bags")
 ]
+
+
+def schemes(names: list[str] | None, count: int) -> list[config.Scheme]:
+    """A label scheme for each of `count` sets."""
+    known, names = get_args(config.Scheme), [name.lower() for name in names or ["panoloc"]]
+    if len(names) not in (1, count) or not set(names) <= set(known):
+        raise PanolocError(f"--labels takes {', '.join(known)}: once, or once for each of the {count} sets")
+    return cast(list[config.Scheme], names * (count // len(names)))
 
 
 def _camera(text: str) -> object:

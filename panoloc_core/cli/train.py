@@ -3,13 +3,33 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option, Typer
+from typer import Argument, Option, Typer
 
 from panoloc_core.cli import options as opt
-from panoloc_core.config import DEFAULT_MODEL, Layers, TrainConfig
-from panoloc_core.errors import build_extra
+from panoloc_core.config import (
+    DEFAULT_MODEL,
+    EncoderPreset,
+    Layers,
+    Modality,
+    SegmenterConfig,
+    SegmenterKind,
+    StepConfig,
+    TrainConfig,
+)
+from panoloc_core.errors import PanolocError, build_extra
 
 train_app = Typer(no_args_is_help=True, help="Train models.")
+
+Out = Annotated[Path, Option(help="The .safetensors file to write.")]
+Steps = Annotated[int, Option(help="Batches to train on.")]
+Init = Annotated[Path | None, Option(help="A trained file to go on from.")]
+Seed = Annotated[int, Option(help="The same input, seed and CPU give the same file.")]
+Licence = Annotated[str, Option(help="A licence that 'map info' states for maps with this model.")]
+Unit = Annotated[float, Option(min=1e-9, help="Metres in one step of a 16-bit depth image.")]
+Schemes = Annotated[
+    list[str] | None,
+    Option("--labels", help="panoloc (default), camvid, cityscapes or cvrg-pano: once, or for each set."),
+]
 
 
 @train_app.command()
@@ -46,3 +66,103 @@ def descriptor(
     best = recalls.index(max(recalls))
     outcome = f"{recalls[best]:.3f} after {best - 1} epochs" if best else "nothing did better, so it is kept"
     print(f"Wrote {out}. Recall on the streets left out: {recalls[0]:.3f} at the start, {outcome}")
+
+
+@train_app.command()
+def segmenter(
+    images: Annotated[list[Path], Option(help="A folder of images. Repeat it, with --masks, for more sets.")],
+    masks: Annotated[list[Path], Option(help="The folder of their masks, with the same names.")],
+    out: Out,
+    schemes: Schemes = None,
+    panoramas: opt.Panoramic = False,
+    kind: Annotated[SegmenterKind, Option(help="A head on the backbone's tokens, or a UNet.")] = "head",
+    init: Init = None,
+    steps: Steps = 2000,
+    crops: Annotated[int, Option(help="Crops of each image, for the head.")] = 6,
+    width: Annotated[int, Option(help="Channels of a UNet's first level; the usual UNet has 64.")] = 16,
+    height: Annotated[int, Option(help="Height of a UNet's images, which are twice as wide.")] = 256,
+    licence: Licence = "",
+    device: opt.Device = "auto",
+    seed: Seed = 0,
+    threads: opt.Threads = None,
+) -> None:
+    """Train a segmenter of the seven categories. Run it again to resume."""
+    config = SegmenterConfig(
+        kind=kind,
+        crops=crops,
+        width=width,
+        height=height,
+        init=init,
+        steps=steps,
+        licence=licence,
+        device=device,
+        seed=seed,
+        threads=threads or 0,
+    )
+    if len(images) != len(masks):
+        raise PanolocError("each --images needs its --masks")
+    with build_extra():
+        from panoloc_core.train.segmenter import DataSet, train_segmenter
+
+    sets = [
+        DataSet(pictures, truths, scheme, panoramas or scheme == "cvrg-pano")
+        for pictures, truths, scheme in zip(images, masks, opt.schemes(schemes, len(images)), strict=True)
+    ]
+    loss = train_segmenter(sets, out, config)
+    print(f"Wrote {out}. The last loss was {loss:.3f}; 'panoloc segment --truth' measures it")
+
+
+@train_app.command()
+def depth(
+    images: Annotated[Path, Argument(help="A folder of images.")],
+    out: Out,
+    depths: Annotated[Path | None, Option(help="The folder of their depth images.")] = None,
+    unit: Unit = 0.001,
+    teacher: Annotated[
+        str | None, Option(help="Or a depth model: its name on the hub, or its folder.")
+    ] = None,
+    panoramas: opt.Panoramic = False,
+    licence: Licence = "",
+    device: opt.Device = "auto",
+    seed: Seed = 0,
+    threads: opt.Threads = None,
+) -> None:
+    """Fit a depth head on the backbone's tokens, for 'map build --depth-head'."""
+    config = StepConfig(licence=licence, device=device, seed=seed, threads=threads or 0)
+    if bool(depths) == bool(teacher):
+        raise PanolocError("pass either --depths or --teacher")
+    if teacher and panoramas:
+        raise PanolocError("a teacher takes perspective images, not panoramas")
+    with build_extra():
+        from panoloc_core.train.depth import train_depth
+
+    factor = train_depth(images, (depths, unit) if depths else str(teacher), panoramas, out, config)
+    print(f"Wrote {out}. On images left out, the median depth is off by a factor of {factor:.2f}")
+
+
+@train_app.command()
+def simclr(
+    modality: Annotated[Modality, Argument(help="semantic for masks, or depth.")],
+    sources: Annotated[
+        list[Path], Argument(help="Folders of masks or depth images, or tables with 'image' and 'pair'.")
+    ],
+    out: Out,
+    schemes: Schemes = None,
+    unit: Unit = 0.001,
+    preset: Annotated[EncoderPreset, Option(help="A slim encoder, or the thesis's ResNet-18.")] = "slim",
+    init: Init = None,
+    steps: Steps = 2000,
+    licence: Licence = "",
+    device: opt.Device = "auto",
+    seed: Seed = 0,
+    threads: opt.Threads = None,
+) -> None:
+    """Train an encoder of masks or of depth, for 'map build --encoder'. Run it again to resume."""
+    config = StepConfig(
+        init=init, steps=steps, licence=licence, device=device, seed=seed, threads=threads or 0
+    )
+    with build_extra():
+        from panoloc_core.train.simclr import Source, train_simclr
+
+    found = [Source(*one, unit) for one in zip(sources, opt.schemes(schemes, len(sources)), strict=True)]
+    print(f"Wrote {out}. The last loss was {train_simclr(modality, found, out, preset, config):.3f}")

@@ -4,8 +4,10 @@ import cv2
 import numpy as np
 
 from panoloc_core.arrays import Array
+from panoloc_core.features.masks import resized_labels
 from panoloc_core.features.warp import shrink
 from panoloc_core.geometry import grid
+from panoloc_core.labels import DEPTH_COLOURS, MASK_COLOURS
 from panoloc_core.localize.fix import Fix
 from panoloc_core.maps.map import Map
 
@@ -19,10 +21,25 @@ def fit_height(rgb: Array, height: int) -> Array:
 
 def window(map_: Map, panorama: int, azimuth_deg: float, height: int) -> Array:
     """The panorama's band round an azimuth, across the seam if need be."""
-    band = map_.thumbnail(panorama)
+    return fit_height(_round(map_.thumbnail(panorama), azimuth_deg), height)
+
+
+def _round(band: Array, azimuth_deg: float) -> Array:
     per_deg = band.shape[1] / (grid.COLUMNS * grid.TOKEN_DEG)
     first = round((azimuth_deg + 180 - _WINDOW_DEG / 2) * per_deg)
-    return fit_height(band.take(first + np.arange(round(_WINDOW_DEG * per_deg)), axis=1, mode="wrap"), height)
+    return band.take(first + np.arange(round(_WINDOW_DEG * per_deg)), axis=1, mode="wrap")
+
+
+def window_labels(map_: Map, panorama: int, azimuth_deg: float) -> list[Array]:
+    return [_round(labels, azimuth_deg) for labels in map_.places.labels(panorama)]
+
+
+def over_labels(rgb: Array, mask: Array, bins: Array) -> Array:
+    """A picture, and under it its mask and its depth, side by side."""
+    half = rgb.shape[1] // 2
+    size = half, max(round(half * len(mask) / mask.shape[1]), 1)
+    below = np.hstack([MASK_COLOURS[resized_labels(mask, size)], DEPTH_COLOURS[resized_labels(bins, size)]])
+    return np.vstack([rgb[:, : 2 * half], below])
 
 
 def beside_match(map_: Map, rgb: Array, fix: Fix) -> Array:

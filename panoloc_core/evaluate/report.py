@@ -7,14 +7,14 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from panoloc_core import __version__
-from panoloc_core.arrays import Array
 from panoloc_core.evaluate import plots
 from panoloc_core.evaluate.metrics import Outcome
-from panoloc_core.evaluate.pictures import fit_height, window
+from panoloc_core.evaluate.pictures import fit_height, over_labels, window, window_labels
 from panoloc_core.geometry.geodesy import distance_m, to_ecef
 from panoloc_core.inputs.images import encode_jpeg
+from panoloc_core.labels import MASK_COLOURS, Category, depth_bins
 from panoloc_core.localize.localizer import Result
-from panoloc_core.localize.retrieve import RIGHT_WITHIN_M
+from panoloc_core.localize.retrieve import RIGHT_WITHIN_M, Retriever
 from panoloc_core.maps.map import Map
 
 START = "<!doctype html><!-- panoloc report -->"
@@ -25,7 +25,7 @@ _PICTURE_HEIGHT = 180
 class _Case:
     result: Result
     outcome: Outcome | None
-    pictures: list[tuple[str, str]]  # caption and data URL
+    pictures: list[tuple[str, str, str]]  # caption, scores and data URL
 
 
 def render_report(
@@ -35,39 +35,52 @@ def render_report(
     outcomes: list[Outcome],
     worst: list[Outcome],
     off_map_fixes: list[Result],
+    retriever: Retriever | None,
 ) -> str:
+    """`retriever` makes the frames' masks and depth again, where the map has any."""
     templates = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
     return START + templates.get_template("report.html").render(
         title=title,
         version=__version__,
         meta=map_.meta,
         m=metrics,
+        legend={one.name.lower(): MASK_COLOURS[one].tobytes().hex() for one in Category},
         right_within_m=RIGHT_WITHIN_M,
         map_plot=_data_url("svg+xml", plots.plot_map(map_, outcomes)),
         error_plot=_data_url("svg+xml", plots.plot_errors(outcomes)),
         trust_plot=_data_url("svg+xml", plots.plot_trust(outcomes, metrics)),
-        worst=[_case(map_, one.result, one) for one in worst],
-        off_map=[_case(map_, result, None) for result in off_map_fixes],
+        worst=[_case(map_, retriever, one.result, one) for one in worst],
+        off_map=[_case(map_, retriever, result, None) for result in off_map_fixes],
     )
 
 
-def _case(map_: Map, result: Result, outcome: Outcome | None) -> _Case:
-    assert result.fix
-    pictures: dict[str, Array] = {
-        "Frame": fit_height(result.frame.load(), _PICTURE_HEIGHT),
-        f"Matched: {result.fix.panorama}": window(
-            map_, result.fix.ranked[0], result.fix.azimuth_deg, _PICTURE_HEIGHT
-        ),
-    }
+def _case(map_: Map, retriever: Retriever | None, result: Result, outcome: Outcome | None) -> _Case:
+    fix = result.fix
+    assert fix
+    rgb, frame = result.frame.load(), result.frame
+    pictures = {"Frame": fit_height(rgb, _PICTURE_HEIGHT)}
+    if retriever and (scene := retriever.retrieve(rgb, frame.camera).scene):
+        pictures["Frame"] = over_labels(pictures["Frame"], scene.mask, depth_bins(scene.depth_m))
+    windows = [("Matched", fix.ranked[0], fix.azimuth_deg)]
     if outcome and (truth := outcome.truth).heading_deg is not None:
         distances_m = distance_m(map_.places.ecef_m, to_ecef(truth.latitude, truth.longitude))
         nearest = int(distances_m.argmin())
         azimuth_deg = truth.heading_deg - float(map_.places.poses["heading_deg"][nearest])
-        caption = f"Nearest the truth ({distances_m[nearest]:.0f} m): {map_.meta.names[nearest]}"
-        pictures[caption] = window(map_, nearest, azimuth_deg, _PICTURE_HEIGHT)
-    return _Case(
-        result, outcome, [(text, _data_url("jpeg", encode_jpeg(rgb, 80))) for text, rgb in pictures.items()]
-    )
+        windows.append((f"Nearest the truth ({distances_m[nearest]:.0f} m)", nearest, azimuth_deg))
+    scores = {}
+    for title, panorama, azimuth_deg in windows:
+        picture = window(map_, panorama, azimuth_deg, _PICTURE_HEIGHT)
+        pictures[caption := f"{title}: {map_.meta.names[panorama]}"] = (
+            over_labels(picture, *window_labels(map_, panorama, azimuth_deg)) if retriever else picture
+        )
+        scores[caption] = "not among the candidates"
+        if panorama in fix.ranked:
+            rank = fix.ranked.index(panorama)
+            scores[caption] = ", ".join(f"{name} {values[rank]:.3f}" for name, values in fix.scores.items())
+    shown = [
+        (text, scores.get(text, ""), _data_url("jpeg", encode_jpeg(p, 80))) for text, p in pictures.items()
+    ]
+    return _Case(result, outcome, shown)
 
 
 def _data_url(kind: str, data: bytes) -> str:

@@ -17,6 +17,7 @@ from panoloc_core.inputs.frame import Truth
 from panoloc_core.inputs.frames import FrameReader
 from panoloc_core.localize.localizer import Localizer, Result
 from panoloc_core.localize.output import check_fixes_target, write_fixes
+from panoloc_core.localize.retrieve import Retriever
 from panoloc_core.localize.tracks import check_track_targets
 from panoloc_core.maps.map import Map
 
@@ -63,7 +64,7 @@ class Evaluation:
     def write_fixes(self) -> None:
         write_fixes(self._out / "fixes.csv", self._results, self._map.datum)
 
-    def write(self, source: Path) -> dict[str, Any]:
+    def write(self, source: Path, retriever: Retriever | None = None) -> dict[str, Any]:
         """Write fixes.csv, metrics.json and report.html, and return the metrics."""
         self.write_fixes()
         if not self._worst:
@@ -78,7 +79,17 @@ class Evaluation:
             "/".join(source.resolve().parts[-2:]),
             [one[-1] for one in sorted(self._worst, reverse=True)],
         )
-        page = report.render_report(title, self._map, metrics, self._outcomes, worst, self._off_map_fixes)
+        if self._map.meta.scenery:
+            retriever = retriever or Retriever(self._map, self._config)
+        page = report.render_report(
+            title,
+            self._map,
+            metrics,
+            self._outcomes,
+            worst,
+            self._off_map_fixes,
+            self._map.meta.scenery and retriever,
+        )
         with replacing(self._out / REPORT) as scratch:
             scratch.write_text(page, encoding="utf-8", errors="backslashreplace")
         return metrics
@@ -103,4 +114,4 @@ def evaluate(
         evaluation.add(result, truth_of(number, result.frame))
     for result in localizer.localize_all(strangers, "Localizing off the map") if strangers else ():
         evaluation.add_off_map(result)
-    return evaluation.write(truth)
+    return evaluation.write(truth, localizer.retriever)

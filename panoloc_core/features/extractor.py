@@ -9,10 +9,21 @@ from panoloc_core.arrays import Array
 from panoloc_core.config import LocalFeatures
 from panoloc_core.features.gnomonic import gnomonic
 from panoloc_core.features.keypoints import AlikedDetector, Keypoints, SiftDetector
+from panoloc_core.features.masks import HeadSegmenter, Segmenter, UnetSegmenter
+from panoloc_core.features.scene import encoder_inputs
 from panoloc_core.features.trunks import TokenTrunk, Trunk, make_trunk
 from panoloc_core.features.warp import Strip
 from panoloc_core.geometry import grid
-from panoloc_core.maps.schema import BACKBONE, DESCRIPTOR, KEYPOINTS, Retrieving
+from panoloc_core.labels import LABELS
+from panoloc_core.maps.schema import (
+    BACKBONE,
+    DESCRIPTOR,
+    KEYPOINTS,
+    MODALITIES,
+    SEGMENTER,
+    Retrieving,
+    Scenery,
+)
 from panoloc_core.runtime.model import Model
 from panoloc_core.stopwatch import Stopwatch
 
@@ -22,6 +33,7 @@ class Features:
     tokens: Array  # the backbone's, which verification reads
     own: Array | None = None  # the descriptor's, where it does not pool those tokens
     keypoints: Keypoints | None = None
+    mask: Array | None = None
 
     @property
     def pooled(self) -> Array:
@@ -31,7 +43,11 @@ class Features:
 
 class Extractor:
     def __init__(
-        self, models: Mapping[str, Model], retrieving: Retrieving, local: LocalFeatures | None
+        self,
+        models: Mapping[str, Model],
+        retrieving: Retrieving,
+        local: LocalFeatures | None,
+        scenery: Scenery | None,
     ) -> None:
         self._views = retrieving.views
         self._backbone = TokenTrunk(models[BACKBONE])
@@ -42,25 +58,38 @@ class Extractor:
         self._detector = local and (
             AlikedDetector(models[KEYPOINTS]) if local == "aliked" else SiftDetector()
         )
+        self._segmenter: Segmenter | None = None
+        if scenery and scenery.segmenter == "head":
+            self._segmenter = HeadSegmenter(models[SEGMENTER])
+        elif scenery and scenery.segmenter:
+            self._segmenter = UnetSegmenter(models[SEGMENTER], scenery.unet_height)
 
     def of_frame(self, strip: Strip, watch: Stopwatch | None = None) -> Features:
         watch = watch or Stopwatch()
         with watch("backbone"):
             own = None if self._shared else frame_features(self._trunk, strip, self._views)
             tokens = self._backbone.view(strip)
+        with watch("scene"):
+            mask = self._segmenter.of_frame(strip, tokens) if self._segmenter else None
         with watch("keypoints"):
-            return Features(tokens, own, self._detector.of_frame(strip) if self._detector else None)
+            return Features(tokens, own, self._detector.of_frame(strip) if self._detector else None, mask)
 
-    def of_panorama(self, band: Strip) -> Features:
+    def of_panorama(self, band: Strip, mask: Array | None = None) -> Features:
+        """`mask` is given by a segmenter that needs more than the band."""
         own = None if self._shared else panorama_features(self._trunk, band, self._views)
-        return Features(
-            self._backbone.cylinder(band), own, self._detector.of_panorama(band) if self._detector else None
-        )
+        tokens = self._backbone.cylinder(band)
+        if self._segmenter and mask is None:
+            mask = self._segmenter.of_panorama(band, tokens)
+        return Features(tokens, own, self._detector.of_panorama(band) if self._detector else None, mask)
 
     def inputs(self, model: str, strip: Strip) -> dict[str, Array]:
         """What a model would be given for a frame."""
         if model == KEYPOINTS:
             return AlikedDetector.inputs(strip)
+        if model == SEGMENTER and self._segmenter:
+            return self._segmenter.inputs(strip, self._backbone.view(strip))
+        if model in MODALITIES:  # its brightness stands in for labels
+            return encoder_inputs(strip.pixels[..., 1] // (256 // LABELS))
         return (self._backbone if model == BACKBONE else self._trunk).inputs(strip)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from panoloc_core.arrays import Array, library, unit
 from panoloc_core.config import PoolingName
 from panoloc_core.features.pooling import Gem, NetVlad, Pooling, Rmac
+from panoloc_core.features.scene import DepthHead
 from panoloc_core.geometry import grid
 
 
@@ -78,9 +79,11 @@ class Heads:
     whiten: Projection  # of the backbone's tokens, for verification
     descriptor: Head
     keypoints: Projection | None  # of their descriptors
+    depth: DepthHead | None = None
 
     def to_arrays(self) -> dict[str, Array]:
-        arrays = to_arrays(whiten=self.whiten, keypoints=self.keypoints) | self.descriptor.to_arrays()
+        arrays = to_arrays(whiten=self.whiten, keypoints=self.keypoints, depth=self.depth)
+        arrays |= self.descriptor.to_arrays()
         matrix = arrays["reduce.matrix"]
         return arrays | {"reduce.matrix": matrix.astype(np.float16) if abs(matrix).max() < 6e4 else matrix}
 
@@ -91,6 +94,7 @@ class Heads:
             part(arrays, "whiten", Projection),
             Head.from_arrays(arrays, pooling),
             part(arrays, "keypoints", Projection),
+            part(arrays, "depth", DepthHead),
         )
 
 

@@ -11,6 +11,7 @@ from panoloc_core.geometry.sphere import Extent
 TOKEN_DEG = 5.0
 PATCH_PX = 14
 FINE_PX = 21  # of a token, for keypoints
+MASK_PX = 7  # of a token, in masks and depth images
 PX_PER_DEG = PATCH_PX / TOKEN_DEG
 ROWS = 12
 COLUMNS = 72
@@ -19,6 +20,9 @@ MAX_VIEW_COLUMNS = 24  # of a wider lens, the middle 120° is used
 WINDOW_COLUMNS = 16
 WINDOW_STRIDE = 3
 WINDOWS = COLUMNS // WINDOW_STRIDE
+ENCODED_SIZE = (80, 64)  # of a window, as the SimCLR encoders take it
+STORED_PX = 2  # of a token, in the masks and depth bins that a map keeps
+UNET_STRIDE_PX = 16
 
 
 def band(columns: int = COLUMNS) -> Extent:

@@ -28,6 +28,8 @@ _ALIASES = {
     "longitude": ("lon", "lng", "long", "gpslongitude"),
     "altitude": ("alt", "gpsaltitude"),
     "heading": ("azimuth", "bearing", "compassangle", "direction", "gpsimgdirection"),
+    "pair": ("positive", "match"),
+    "place": ("label", "class"),
     "pitch": (),
     "roll": (),
     "hfov": ("fov",),

@@ -1,6 +1,6 @@
 """Token agreement: do a frame's tokens match a panorama's in the same arrangement?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -25,10 +25,12 @@ class Scored:
     panoramas: Array
     ecef_m: Array
     similarities: Array  # of the descriptors
-    scores: Array
+    agreements: Array  # of the tokens
+    scores: Array  # those, fused with `scenes`
     azimuths_deg: Array  # where the optical axis points in the panorama
     headings_deg: Array
     expected: Array  # flags for those from where the vehicle is expected
+    scenes: dict[str, Array] = field(default_factory=dict)  # semantic and depth similarities
 
     @cached_property
     def strengths(self) -> Array:
@@ -71,7 +73,8 @@ def token_agreement(
         panoramas,
         places.ecef_m[panoramas],
         candidates.similarities,
-        support.max(axis=1) / len(rows) + NOISE_SCORE,
+        agreements := support.max(axis=1) / len(rows) + NOISE_SCORE,
+        agreements,
         azimuths_deg,
         places.poses["heading_deg"][panoramas] + azimuths_deg,
         np.zeros(count, bool) if expected is None else expected,

@@ -50,10 +50,10 @@ def estimates(
             distance_m(scored.ecef_m, one.ecef_m if solved[number] else scored.ecef_m[one.candidate])
             <= RIGHT_WITHIN_M
         )
-        score = scored.scores[near].max(initial=NOISE_SCORE)
+        score = scored.agreements[near].max(initial=NOISE_SCORE)
         evidence = {
             "agreement": math.log(score),
-            "lead": math.log(score / scored.scores[~near].max(initial=NOISE_SCORE)),
+            "lead": math.log(score / scored.agreements[~near].max(initial=NOISE_SCORE)),
             "support": float(scored.strengths[near].sum() / scored.strengths.sum()),
             "similarity": float(scored.similarities[one.candidate]),
             "tokens": math.log(retrieval.tokens.any(axis=-1).sum()),

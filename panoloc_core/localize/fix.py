@@ -37,3 +37,5 @@ class Fix:
     ranked: tuple[int, ...] = field(repr=False)  # the candidates' indices in the map, best first
     inliers: int = 0  # 0 where no pose was solved, and the position is the candidates'
     tracked: Tracked | None = None  # in a sequence, while a track is as sure as a fix must be
+    # For each of `ranked`: similarity, agreement, semantic and depth where the map has them, and fused.
+    scores: dict[str, list[float]] = field(default_factory=dict, repr=False, hash=False)

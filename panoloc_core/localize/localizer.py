@@ -40,7 +40,7 @@ class Result:
 class Localizer:
     def __init__(self, map_: Map, config: Config | None = None) -> None:
         self.map, self.config = map_, config or Config()
-        self._retriever = Retriever(map_, self.config)
+        self.retriever = Retriever(map_, self.config)
         self._verifier = Verifier(map_, self.config)
         self.hint = self._verifier.hint
 
@@ -70,7 +70,7 @@ class Localizer:
         if isinstance(image, Image.Image) and not image.mode.startswith("I"):
             image = image.convert("RGB")
         return self._verifier.verify(
-            self._retriever.retrieve(as_rgb(np.asarray(image)), camera, watch), watch, moment
+            self.retriever.retrieve(as_rgb(np.asarray(image)), camera, watch), watch, moment
         )
 
     def localize_all(self, frames: Frames, label: str = "Localizing") -> Iterator[Result]:

@@ -1,6 +1,6 @@
 """Stage one: a frame's tokens, and the panoramas with the windows most like it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from panoloc_core.config import Config
 from panoloc_core.features.extractor import Extractor, Features
 from panoloc_core.features.head import Heads
 from panoloc_core.features.keypoints import Keypoints
+from panoloc_core.features.scene import Scene, SceneReader
 from panoloc_core.features.warp import warp_frame
 from panoloc_core.geometry import grid
 from panoloc_core.geometry.camera import Camera
@@ -46,6 +47,8 @@ class Retrieval:
     keypoints: Keypoints | None
     candidates: Candidates
     placement: Placement | None = None
+    embeddings: dict[str, Array] = field(default_factory=dict)
+    scene: Scene | None = None  # only to be looked at
 
     @property
     def left_deg(self) -> float:
@@ -88,10 +91,10 @@ def find_candidates(places: Places, descriptor: Array, excluded: Array | None = 
 class Retriever:
     def __init__(self, map_: Map, config: Config) -> None:
         self.map = map_
-        self._extractor = Extractor(
-            open_models(model_files(map_), config), map_.meta.retrieving, map_.meta.keypoints
-        )
-        self._heads = Heads.from_arrays(map_.head, map_.meta.retrieving.pooling)
+        models, meta = open_models(model_files(map_), config), map_.meta
+        self._extractor = Extractor(models, meta.retrieving, meta.keypoints, meta.scenery)
+        self._heads = Heads.from_arrays(map_.head, meta.retrieving.pooling)
+        self._read_scene = self._heads.depth and SceneReader(models, self._heads.depth)
 
     def retrieve(self, rgb: Array, camera: Camera, watch: Stopwatch | None = None) -> Retrieval:
         watch = watch or Stopwatch()
@@ -101,4 +104,7 @@ class Retriever:
             features = self._extractor.of_frame(strip, watch)
             with watch("search"):
                 retrieval = search(self.map.places, self._heads, features, strip.centre_deg)
-        return replace(retrieval, placement=camera.placement)
+            with watch("scene"):
+                scene = self._read_scene(features.tokens, features.mask) if self._read_scene else None
+        embeddings = scene.embeddings if scene else {}
+        return replace(retrieval, placement=camera.placement, embeddings=embeddings, scene=scene)

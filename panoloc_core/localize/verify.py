@@ -16,6 +16,7 @@ from panoloc_core.localize.agreement import Scored, token_agreement
 from panoloc_core.localize.belief import Belief
 from panoloc_core.localize.estimate import Estimate, estimates
 from panoloc_core.localize.fix import Fix, Tracked
+from panoloc_core.localize.fusion import fused, with_scenes
 from panoloc_core.localize.hypotheses import find_hypotheses
 from panoloc_core.localize.nearby import Area, with_expected
 from panoloc_core.localize.retrieve import RIGHT_WITHIN_M, Retrieval
@@ -33,6 +34,11 @@ class Verifier:
     def __init__(self, map_: Map, config: Config) -> None:
         self._map, self._config, self._calibration = map_, config, map_.meta.calibration
         self._trackers: dict[Hashable, Tracker] = {}
+        asked = {"semantic": config.semantic_weight, "depth": config.depth_weight}
+        own = map_.meta.scenery.weights if map_.meta.scenery else {}
+        self.weights = {name: weight if asked[name] < 0 else asked[name] for name, weight in own.items()}
+        if lacking := [name for name, weight in asked.items() if weight > 0 and name not in own]:
+            raise PanolocError(f"bad setting: {lacking[0]}_weight: the map was built without that score")
 
     def hint(
         self,
@@ -63,6 +69,9 @@ class Verifier:
         with limit_threads(1):
             with watch("verify"):
                 scored = token_agreement(places, retrieval, *with_expected(places, retrieval, areas))
+                scored = fused(
+                    with_scenes(places, retrieval.embeddings, scored, retrieval.centre_deg), self.weights
+                )
             with watch("solve"):
                 found = find_hypotheses(
                     places, places.records if places.has_landmarks else None, retrieval, scored
@@ -135,6 +144,8 @@ class Verifier:
         best, confidence = answer.pose.candidate, confidence * _share_within(self._calibration.map_sigmas[0])
         order = sorted(range(len(scored.scores)), key=lambda one: (one != best, -scored.scores[one]))
         panorama = int(scored.panoramas[best])
+        scores = {"similarity": scored.similarities, "agreement": scored.agreements, **scored.scenes}
+        scores["fused"] = scored.scores
         altitude_m = float(self._map.places.poses["altitude_m"][panorama]) - (
             placement.up_m if placement else 0
         )
@@ -150,6 +161,7 @@ class Verifier:
             azimuth_deg=float(wrap_deg(scored.azimuths_deg[best])),
             ranked=tuple(scored.panoramas[order].tolist()),
             inliers=answer.pose.inliers,
+            scores={name: values[order].astype(float).round(5).tolist() for name, values in scores.items()},
         )
 
 

@@ -13,6 +13,7 @@ from panoloc_core.arrays import Array
 from panoloc_core.config import BuildConfig
 from panoloc_core.errors import PanolocError, build_extra
 from panoloc_core.features.bands import sample_bands
+from panoloc_core.features.scene import SceneReader
 from panoloc_core.geometry.geodesy import distance_m, to_ecef
 from panoloc_core.inputs.panoramas import Panorama, Skipped, read_panoramas
 from panoloc_core.maps import schema
@@ -28,7 +29,8 @@ with build_extra():
     from panoloc_core.mapping.heads import fit_heads
     from panoloc_core.mapping.networks import Networks
     from panoloc_core.mapping.poses import flag_suspects, linked, pose_table
-    from panoloc_core.mapping.store import write_arrays
+    from panoloc_core.mapping.scenery import fit_map_depth
+    from panoloc_core.mapping.store import write_arrays, write_scenes
     from panoloc_core.mapping.survey import Survey, among, match_neighbours, rays_of
     from panoloc_core.mapping.views import cut_views
 
@@ -111,11 +113,15 @@ def _build(
         log.warning("Suspect pose of %s: %s", names[suspect], why)
 
     with limit_threads(threads):
-        write_arrays(writer.draft, survey, poses)
+        depth = networks.depth or fit_map_depth(survey)
+        write_arrays(writer.draft, replace(survey, heads=replace(heads, depth=depth)), poses)
     with limit_threads(1):
+        write_scenes(writer.draft, items, read_scene := SceneReader(networks.models, depth), threads)
         # Refining averages out the noise between neighbours, but not an error that they share.
         map_sigma_m = math.hypot(config.gnss_sigma_m, refined.gnss_sigma_m / 2)
-        calibration = calibrate(Places(writer.draft), survey, views, map_sigma_m, threads)
+        calibration, weights = calibrate(
+            Places(writer.draft), survey, read_scene, views, map_sigma_m, threads
+        )
     meta = schema.Meta(
         model=networks.descriptor.name,
         retrieving=networks.retrieving,
@@ -129,6 +135,7 @@ def _build(
         names=names,
         suspects={names[index]: why for index, why in suspects.items()},
         keypoints=networks.keypoints,
+        scenery=networks.scenery.model_copy(update={"weights": weights}),
         skipped=dict(sorted(skipped.items())),
     )
     (writer.draft / schema.META).write_text(meta.model_dump_json(indent=1), encoding="utf-8")

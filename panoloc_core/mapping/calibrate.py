@@ -9,12 +9,15 @@ from scipy.special import expit
 
 from panoloc_core.arrays import Array
 from panoloc_core.features.extractor import Features
+from panoloc_core.features.scene import SceneReader
 from panoloc_core.geometry.geodesy import distance_m
 from panoloc_core.geometry.rotations import wrap_deg
-from panoloc_core.localize.agreement import token_agreement
+from panoloc_core.localize.agreement import Scored, token_agreement
 from panoloc_core.localize.estimate import CIRCLE_95_SIGMAS, RIVALRY, Estimate, estimates
+from panoloc_core.localize.fusion import fused, with_scenes
 from panoloc_core.localize.hypotheses import find_hypotheses
-from panoloc_core.localize.retrieve import CANDIDATES, RIGHT_WITHIN_M, SAME_SPOT_M, search
+from panoloc_core.localize.retrieve import CANDIDATES, RIGHT_WITHIN_M, SAME_SPOT_M, Retrieval, search
+from panoloc_core.mapping.scenery import choose_weights
 from panoloc_core.mapping.survey import Survey
 from panoloc_core.mapping.views import NEIGHBOURHOOD_M, View
 from panoloc_core.maps.map import Places
@@ -28,7 +31,7 @@ _OFF_MAP_WEIGHT = 0.25  # one frame in five is taken to be off the map; with mir
 _RIDGE = 1.0
 _LEAST_SCALES = {False: 0.7, True: 0.25}  # by whether the pose was solved
 _UNMEASURED_SCALES = {False: (1.0, 5.0), True: (1.5, 1.5)}
-_MAP_SIGMA_DEG = 1.5
+_MAP_SIGMA_DEG = 2.0
 
 
 @dataclass(frozen=True)
@@ -40,12 +43,37 @@ class Trial:
 
 
 def calibrate(
-    places: Places, survey: Survey, views: list[View], map_sigma_m: float, threads: int
-) -> Calibration:
-    """Each view is localized twice: without its panorama, and off the map, without its neighbourhood."""
+    places: Places,
+    survey: Survey,
+    read_scene: SceneReader,
+    views: list[View],
+    map_sigma_m: float,
+    threads: int,
+) -> tuple[Calibration, dict[str, float]]:
+    """Each view is localized twice: without its panorama, and off the map, without its neighbourhood.
+
+    The weights of the semantic and depth scores, which come back too, are chosen first.
+    """
     tiny = len(places) < CANDIDATES
     if tiny:
         log.warning("With fewer than %d panoramas, few frames will be sure enough for a fix", CANDIDATES)
+
+    def score(features: Features, excluded: Array) -> tuple[Retrieval, Scored]:
+        retrieval = search(places, survey.heads, features, 0.0, excluded)
+        scored = token_agreement(places, retrieval, retrieval.candidates)
+        return retrieval, with_scenes(
+            places, read_scene(features.tokens, features.mask).embeddings, scored, 0
+        )
+
+    def contest(view: View) -> tuple[Scored, Array]:
+        apart_m = distance_m(places.ecef_m, places.ecef_m[view.panorama])
+        scored = score(view.features, (apart_m <= SAME_SPOT_M) & (apart_m.max() > SAME_SPOT_M))[1]
+        return scored, apart_m[scored.panoramas]
+
+    contests = track_parallel(contest, views, "Weighing the scores", threads)
+    names = list(contests[0][0].scenes)
+    cases = (([np.log(one.agreements), *one.scenes.values()], apart_m) for one, apart_m in contests)
+    weights = dict(zip(names, choose_weights(cases, len(names)), strict=True))
 
     def trial(view: View, features: Features, without_m: float, weight: float = 1) -> list[Trial]:
         here = places.ecef_m[view.panorama]
@@ -61,8 +89,8 @@ def calibrate(
                 else places.records(panorama)
             )
 
-        retrieval = search(places, survey.heads, features, 0.0, excluded)
-        scored = token_agreement(places, retrieval, retrieval.candidates)
+        retrieval, scored = score(features, excluded)
+        scored = fused(scored, weights)
         best = estimates(places, retrieval, scored, find_hypotheses(places, records, retrieval, scored))[0]
         error_m = float(distance_m(best.pose.ecef_m, here)) if features is view.features else np.inf
         turn_deg = (
@@ -86,7 +114,7 @@ def calibrate(
         # Too few panoramas see each other. Views against their own panorama show what a match looks like;
         # they are easier than real frames, so such a map answers only when it is very sure.
         trials += [one for view in views for one in trial(view, view.features, -1)]
-    return fit_calibration(trials, right, map_sigma_m)
+    return fit_calibration(trials, right, map_sigma_m), weights
 
 
 def fit_calibration(trials: list[Trial], right: list[Trial], map_sigma_m: float) -> Calibration:

@@ -37,6 +37,9 @@ class Extracted:
     def keypoints(self) -> Keypoints:
         return Keypoints(self.stash.read("angles"), self.stash.read("descriptors"))
 
+    def mask(self) -> Array | None:
+        return self.stash.read("mask") if "mask" in self.stash.names() else None
+
     def band(self) -> Strip:
         return Strip.from_fine(decode_jpeg(self.stash.read("jpeg").tobytes()), self.stash.read("seen"))
 
@@ -50,7 +53,7 @@ def extract_all(
         except PanolocError as error:
             skipped.add(item.panorama.name, error)
             return
-        features = networks.extractor.of_panorama(band)
+        features = networks.of_panorama(item.panorama, band)
         assert features.keypoints
         item.stash.write(
             angles=features.keypoints.angles_deg,
@@ -59,6 +62,7 @@ def extract_all(
             seen=band.seen,
             tokens=halved(features.tokens),
             **({} if features.own is None else {"own": halved(features.own)}),
+            **({} if features.mask is None else {"mask": features.mask}),
         )
 
     items = [Extracted(one, Stash(checkpoints, networks.key, identity(one))) for one in panoramas]

@@ -9,10 +9,16 @@ import numpy as np
 from safetensors.numpy import save
 
 from panoloc_core.config import DEFAULT_MODEL, BuildConfig, LocalFeatures
-from panoloc_core.features.extractor import Extractor
+from panoloc_core.features.bands import read_sphere
+from panoloc_core.features.extractor import Extractor, Features
+from panoloc_core.features.masks import band_of, mask_of
+from panoloc_core.features.scene import DepthHead
 from panoloc_core.features.warp import Strip
+from panoloc_core.inputs.panoramas import Panorama
 from panoloc_core.maps import schema
 from panoloc_core.nets.catalog import Network, find_aliked, find_descriptor
+from panoloc_core.nets.segmenters import find_encoders, find_segmenter
+from panoloc_core.nets.trained import read_trained
 from panoloc_core.nets.weights import NoWeightsError
 from panoloc_core.train.export import exported
 from panoloc_core.train.running import Running
@@ -25,6 +31,9 @@ _PROBE_COLUMNS = (18, 11)
 
 class Networks:
     def __init__(self, config: BuildConfig, samples: list[Strip]) -> None:
+        segmenter = None if config.segmenter == "none" else find_segmenter(config.segmenter)
+        encoders = find_encoders(config.encoders, config.segmenter)
+        depth = read_trained(config.depth_head, "depth-head") if config.depth_head else None
         self.descriptor = descriptor = find_descriptor(config.model, config.pooling)
         own, self._samples = Running(descriptor.network, config, samples), samples
         self._running = {schema.BACKBONE: own}
@@ -40,10 +49,29 @@ class Networks:
         if aliked := _aliked(config.keypoints):
             self._running[schema.KEYPOINTS] = Running(aliked, config, samples)
         self.keypoints: LocalFeatures = "aliked" if aliked else "sift"
-        models = {name: one.model for name, one in self._running.items()}
-        self.extractor = Extractor(models, self.retrieving, self.keypoints)
-        self.key = self.retrieving.views, *(one.key for one in self._running.values())
+        self._sphere = Running(segmenter.sphere, config, []) if segmenter and segmenter.sphere else None
+        if segmenter:
+            self._running[schema.SEGMENTER] = Running(segmenter.network, config, [])
+        extracting = [*self._running.values(), *([self._sphere] if self._sphere else [])]
+        self.key = self.retrieving.views, *(one.key for one in extracting)
+        self._running |= {name: Running(one.network, config, []) for name, one in encoders.items()}
+        files = {name: one and one.file for name, one in {schema.SEGMENTER: segmenter, **encoders}.items()}
+        files["depth head"] = depth
+        self.scenery = schema.Scenery(
+            segmenter=segmenter and ("unet" if segmenter.sphere else "head"),
+            unet_height=segmenter.height if segmenter else 0,
+            licences={name: file.card.licence for name, file in files.items() if file and file.card.licence},
+        )
+        self.depth = DepthHead(**depth.arrays) if depth else None
+        self.models = {name: one.model for name, one in self._running.items()}
+        self.extractor = Extractor(self.models, self.retrieving, self.keypoints, self.scenery)
         self._halves = {name: exported(one.network, "fp16") for name, one in self._running.items()}
+
+    def of_panorama(self, panorama: Panorama, band: Strip) -> Features:
+        if not self._sphere:
+            return self.extractor.of_panorama(band)
+        logits = self._sphere.model(pixels=read_sphere(panorama, self.scenery.unet_height))
+        return self.extractor.of_panorama(band, mask_of(band_of(logits), band.seen))
 
     def write(self, folder: Path) -> None:
         probes = {}

@@ -8,15 +8,19 @@ import numpy as np
 from safetensors.numpy import save
 
 from panoloc_core.arrays import Array
+from panoloc_core.features.masks import resized_labels
+from panoloc_core.features.scene import SceneReader
 from panoloc_core.features.warp import shrink
 from panoloc_core.geometry import grid
 from panoloc_core.inputs.images import encode_jpeg
+from panoloc_core.labels import depth_bins, pack_labels
+from panoloc_core.mapping.extract import Extracted
 from panoloc_core.mapping.survey import Survey
 from panoloc_core.maps import landmarks, schema
-from panoloc_core.progress import track
+from panoloc_core.progress import track, track_parallel
 from panoloc_core.train.fit import DESCRIPTOR_WIDTH
 
-THUMBNAIL_SIZE = (720, 120)
+THUMBNAIL_SIZE = (576, 96)
 
 
 def write_arrays(folder: Path, survey: Survey, poses: Array) -> None:
@@ -45,6 +49,23 @@ def write_arrays(folder: Path, survey: Survey, poses: Array) -> None:
     np.save(folder / schema.THUMBNAIL_ENDS, np.cumsum([len(jpeg) for jpeg in thumbnails], dtype="<i8"))
     arrays = heads.to_arrays()
     (folder / schema.HEAD).write_bytes(save({name: np.ascontiguousarray(a) for name, a in arrays.items()}))
+
+
+def write_scenes(folder: Path, items: list[Extracted], read_scene: SceneReader, threads: int) -> None:
+    size = grid.COLUMNS * grid.STORED_PX, grid.ROWS * grid.STORED_PX
+
+    def arrays(item: Extracted) -> dict[str, Array]:
+        scene = read_scene(item.tokens(), item.mask())
+        labels = pack_labels(
+            resized_labels(scene.mask, size), depth_bins(resized_labels(scene.depth_m, size))
+        )
+        return {schema.LABELS: labels} | {
+            f"{n}.npy": landmarks.quantize(e) for n, e in scene.embeddings.items()
+        }
+
+    made = track_parallel(arrays, items, "Encoding masks and depth", threads)
+    for name in made[0]:
+        np.save(folder / name, np.stack([one[name] for one in made]))
 
 
 def _array_file(path: Path, kind: np.dtype[Any], shape: tuple[int, ...]) -> BinaryIO:

@@ -17,6 +17,7 @@ from panoloc_core.files import sha256
 from panoloc_core.geometry import grid
 from panoloc_core.geometry.geodesy import Datum, to_ecef
 from panoloc_core.inputs.images import decode_jpeg
+from panoloc_core.labels import unpack_labels
 from panoloc_core.maps import schema
 from panoloc_core.maps.schema import Manifest, Meta
 
@@ -31,6 +32,10 @@ class Places:
         self.has_landmarks = (folder / schema.LANDMARKS).exists()
         if self.has_landmarks:
             self._landmarks = np.asarray(np.load(folder / schema.LANDMARKS, mmap_mode="r"))
+        files = {name: folder / f"{name}.npy" for name in schema.MODALITIES}
+        self._embeddings = {n: np.asarray(np.load(f, mmap_mode="r")) for n, f in files.items() if f.exists()}
+        if self._embeddings:
+            self._labels = np.asarray(np.load(folder / schema.LABELS, mmap_mode="r"))
         self.token_width: int = self._tokens.shape[-1]
         self._index = faiss.read_index(str(folder / schema.INDEX), faiss.IO_FLAG_MMAP_IFC)
         self.windows, rest = divmod(self._index.ntotal, len(self.poses))  # or gnomonic views
@@ -53,6 +58,13 @@ class Places:
     def records(self, panorama: int) -> Array:
         """Its landmarks, as stored."""
         return np.asarray(self._landmarks[panorama])
+
+    def embeddings(self, modality: str, panoramas: Array, windows: Array) -> Array:
+        return unit(self._embeddings[modality][panoramas, windows % grid.WINDOWS].astype(np.float32))
+
+    def labels(self, panorama: int) -> tuple[Array, Array]:
+        """Its mask and its depth bins, coarsely."""
+        return unpack_labels(self._labels[panorama])
 
     def cylinder(self, panorama: int) -> Array:
         return unit(self._tokens[panorama].astype(np.float32))

@@ -21,8 +21,11 @@ THUMBNAILS = "thumbnails.npy"
 THUMBNAIL_ENDS = "thumbnail_ends.npy"
 PROBES = "probes.safetensors"
 LANDMARKS = "landmarks.npy"
+LABELS = "labels.npy"
 # Each model is NAME.onnx, and NAME.fp16.onnx for a GPU.
-BACKBONE, DESCRIPTOR, KEYPOINTS = "backbone", "descriptor", "keypoints"
+BACKBONE, DESCRIPTOR, KEYPOINTS, SEGMENTER = "backbone", "descriptor", "keypoints", "segmenter"
+MODALITIES: Final = ("semantic", "depth")  # each names an encoder, and NAME.npy with its embeddings
+MODELS = (BACKBONE, DESCRIPTOR, KEYPOINTS, SEGMENTER, *MODALITIES)
 FILES = (META, f"{BACKBONE}.onnx", HEAD, INDEX, POSES, TOKENS, THUMBNAILS, THUMBNAIL_ENDS)
 
 POSE_FIELDS: list[Any] = [
@@ -86,10 +89,24 @@ class Retrieving(_Record):
     image_size: tuple[int, int] | None = None  # the input of a whole-image model
 
 
+class Scenery(_Record):
+    """How masks and depth are made, and what their scores weigh."""
+
+    segmenter: Literal["head", "unet"] | None
+    unet_height: int = 0  # of the panoramas that it was trained on
+    weights: dict[str, float] = {}
+    licences: dict[str, str] = {}  # of the trained models, where they state one
+
+    @property
+    def modalities(self) -> tuple[str, ...]:
+        return MODALITIES if self.segmenter else ("depth",)
+
+
 class Meta(_Record):
     model: str  # a name, or the path that was given
     retrieving: Retrieving = Retrieving()
     keypoints: LocalFeatures | None = None
+    scenery: Scenery | None = None
     precision: Precision
     seed: int
     trust_headings: bool
@@ -107,4 +124,6 @@ class Meta(_Record):
             BACKBONE,
             *[DESCRIPTOR] * bool(self.retrieving.network),
             *[KEYPOINTS] * (self.keypoints == "aliked"),
+            *[SEGMENTER] * bool(self.scenery and self.scenery.segmenter),
+            *(self.scenery.modalities if self.scenery else ()),
         ]

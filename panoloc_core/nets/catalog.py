@@ -9,9 +9,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import load_file, save
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
 from torch import from_numpy, nn
 
 from panoloc_core.arrays import Array
@@ -23,6 +22,7 @@ from panoloc_core.nets.checkpoints import read_published, read_tensors
 from panoloc_core.nets.cnn import Cnn
 from panoloc_core.nets.dinov2 import Dinov2
 from panoloc_core.nets.foreign import read_foreign
+from panoloc_core.nets.trained import Card, read_trained, write_trained
 from panoloc_core.nets.weights import FILES, find_weights, has_files
 
 PRESETS: dict[str, tuple[str, PoolingName]] = {
@@ -32,22 +32,22 @@ PRESETS: dict[str, tuple[str, PoolingName]] = {
     "gem": ("timm/resnet50.tv_in1k", "gem"),
     "rmac": ("timm/resnet50.tv_in1k", "rmac"),
 }
-_BACKBONE_WIDTH = 384
+BACKBONE_WIDTH = 384
 _ALIKED = "aliked-t16.pth"
-_MARK = "panoloc-descriptor"
 
 
 @dataclass(frozen=True)
 class Network:
     kind: NetworkKind
     source: nn.Module | Path  # the path of an ONNX file
+    size: tuple[int, int] | None = None  # rows and columns, of a UNet that takes whole panoramas
 
     @cached_property
     def digest(self) -> str:
         """Of the weights, so that a model whose head alone was trained shares its start's export."""
         if isinstance(self.source, Path):
             return hashlib.sha256(read_foreign(self.source)[0].SerializeToString()).hexdigest()[:16]
-        digest = hashlib.sha256()
+        digest = hashlib.sha256(repr((self.size, self.source)).encode() if self.size else b"")
         for tensor in self.source.state_dict().values():
             digest.update(tensor.cpu().contiguous().numpy().data)
         return digest.hexdigest()[:16]
@@ -85,22 +85,14 @@ def backbone_folder(model: str) -> Path:
     return Path(model) if own else find_weights(PRESETS[DEFAULT_MODEL][0])
 
 
-def trained_bytes(start: Descriptor, head: dict[str, Array], network: Cnn | None) -> bytes:
+def write_descriptor(path: Path, start: Descriptor, head: dict[str, Array], network: Cnn | None) -> None:
     """A CNN is stored whole. DINOv2, which is never trained, is named."""
     arrays = dict(head)
     if network:
         tensors = network.weights() | {"mean": network.mean, "std": network.std}
         arrays |= {f"network.{name}": value.detach().cpu().numpy() for name, value in tensors.items()}
-    facts = {_MARK: json.dumps({"start": start.start or start.name, "pooling": start.pooling})}
-    return save({name: np.ascontiguousarray(array) for name, array in arrays.items()}, facts)
-
-
-def is_trained(path: Path) -> bool:
-    try:
-        with safe_open(path, "numpy") as file:
-            return _MARK in (file.metadata() or {})
-    except (OSError, SafetensorError):
-        return False
+    settings = {"start": start.start or start.name, "pooling": start.pooling}
+    write_trained(path, Card(kind="descriptor", settings=settings), arrays)
 
 
 def _find(model: str) -> Descriptor:
@@ -117,8 +109,7 @@ def _find(model: str) -> Descriptor:
             f"model {model!r} is none of {', '.join(PRESETS)}, nor a folder with {' and '.join(FILES)}, "
             f"nor an existing file that ends in {', '.join(readers)}"
         )
-    with _reading(path):
-        return readers[path.suffix.lower()](path)
+    return readers[path.suffix.lower()](path)
 
 
 @contextmanager
@@ -149,7 +140,7 @@ def _from_folder(folder: Path) -> Descriptor:
             if is_cnn
             else Network("dinov2", Dinov2(folder))
         )
-    is_backbone = not is_cnn and config.get("hidden_size") == _BACKBONE_WIDTH
+    is_backbone = not is_cnn and config.get("hidden_size") == BACKBONE_WIDTH
     return Descriptor(str(folder.resolve()), network, "gem" if is_cnn else "netvlad", is_backbone=is_backbone)
 
 
@@ -158,21 +149,18 @@ def _from_onnx(path: Path) -> Descriptor:
 
 
 def _from_published(path: Path) -> Descriptor:
-    found = read_published(path)
+    with _reading(path):
+        found = read_published(path)
     return Descriptor(str(path.resolve()), Network("cnn", found.network), found.pooling, found.head)
 
 
 def _from_trained(path: Path) -> Descriptor:
-    if not is_trained(path):
-        raise PanolocError(
-            "'panoloc train descriptor' did not write it; for other weights, name their folder"
-        )
-    with safe_open(path, "numpy") as file:
-        facts = json.loads(file.metadata()[_MARK])
-    head = load_file(path)
+    trained = read_trained(path, "descriptor")
+    facts, head = trained.card.settings, trained.arrays
     weights = {n.removeprefix("network."): head.pop(n) for n in list(head) if n.startswith("network.")}
     if weights:
-        return Descriptor(str(path.resolve()), Network("cnn", _cnn(weights)), facts["pooling"], head)
+        with _reading(path):
+            return Descriptor(str(path.resolve()), Network("cnn", _cnn(weights)), facts["pooling"], head)
     return replace(
         _find(facts["start"]),
         name=str(path.resolve()),

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from panoloc_core.labels import Category
 from panoloc_core.town.atlas import Textures
 from panoloc_core.town.canvas import Canvas, shade
 from panoloc_core.town.facades import paint_gable, paint_storeys, paint_wall
 from panoloc_core.town.shops import build_ground_floor
 from panoloc_core.town.style import BuildingStyle, TownStyle
-from panoloc_core.town.surfaces import Category, Frame, Quad, upright
+from panoloc_core.town.surfaces import Frame, Quad, upright
 
 TERRACE_DEPTH_M = 10.0
 _FACADE_PX_PER_M = 24

@@ -11,7 +11,6 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from panoloc_core.arrays import Array
 from panoloc_core.geometry.camera import Camera
 from panoloc_core.geometry.geodesy import Datum
 from panoloc_core.geometry.mounting import Placement
@@ -110,17 +109,13 @@ def write_dataset(out: Path, seed: int = 3, blocks: int = 2) -> None:
 
 def _write_set(out: Path, name: str, stations: list[Station], shoot: Callable[[Station], View]) -> None:
     panoramic = name == "panoramas"
-    for folder in (out / name, out / "truth" / name):
-        folder.mkdir(parents=True, exist_ok=True)
+    (out / name).mkdir(parents=True, exist_ok=True)
     with (out / name / "positions.csv" if panoramic else out / f"{name}.csv").open("w", newline="") as file:
         table = csv.writer(file, lineterminator="\n")
         table.writerow(["image", "latitude", "longitude", "heading", *([] if panoramic else ["hfov"])])
         for number, at in enumerate(track(stations, f"Rendering {name}", len(stations))):
-            view, image = shoot(at), f"{number:04}.jpg"
-            Image.fromarray(view.rgb).save(out / name / image, quality=92)
-            _write_png(out / "truth" / name / f"{number:04}-mask.png", view.mask)
-            depth_cm = np.where(view.depth_m < 655, view.depth_m * 100, 0).round().astype(np.uint16)
-            _write_png(out / "truth" / name / f"{number:04}-depth.png", depth_cm)
+            image = f"{number:04}.jpg"
+            write_view(shoot(at), out / name / image, out / "truth" / name)
             pose = [*DATUM.to_geodetic(at.east_m, at.north_m), at.heading_deg]
             table.writerow([image, *pose] if panoramic else [f"{name}/{image}", *pose, HFOV_DEG])
 
@@ -139,5 +134,11 @@ def _write_bag(out: Path, stations: list[Station]) -> None:
     bag.write_bag(out / "drive-bag", records)
 
 
-def _write_png(path: Path, image: Array) -> None:
-    path.write_bytes(cv2.imencode(".png", image)[1].tobytes())
+def write_view(view: View, image: Path, truth: Path) -> None:
+    """The image, and in `truth` its mask and its depth in centimetres."""
+    for folder in (image.parent, truth):
+        folder.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(view.rgb).save(image, quality=92)
+    depth_cm = np.where(view.depth_m < 655, view.depth_m * 100, 0).round().astype(np.uint16)
+    for kind, values in (("mask", view.mask), ("depth", depth_cm)):
+        (truth / f"{image.stem}-{kind}.png").write_bytes(cv2.imencode(".png", values)[1].tobytes())

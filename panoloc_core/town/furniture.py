@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from panoloc_core.labels import Category
 from panoloc_core.town.atlas import Textures
 from panoloc_core.town.canvas import BLACK, WHITE, Canvas, hsv, shade
 from panoloc_core.town.style import TownStyle
-from panoloc_core.town.surfaces import Category, Frame, Kerb, Quad, crossed, upright
+from panoloc_core.town.surfaces import Frame, Kerb, Quad, crossed, upright
 
 
 def build_furniture(

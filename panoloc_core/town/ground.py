@@ -7,9 +7,10 @@ from itertools import pairwise
 
 import numpy as np
 
+from panoloc_core.labels import Category
 from panoloc_core.town.atlas import Textures
 from panoloc_core.town.canvas import Canvas, Colour, hsv, shade
-from panoloc_core.town.surfaces import Category, Quad
+from panoloc_core.town.surfaces import Quad
 
 ROAD_HALF_WIDTH_M = 4.9
 _MARGIN_M = 11.0

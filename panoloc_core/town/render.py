@@ -8,11 +8,12 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from panoloc_core.labels import Category
 from panoloc_core.town.layout import Town
 from panoloc_core.town.light import DUSK, NOON, OVERCAST, Light, sky_colours
 from panoloc_core.town.raycast import Hits, cast
 from panoloc_core.town.shadows import shadow_map
-from panoloc_core.town.surfaces import Category, Floats, Quads
+from panoloc_core.town.surfaces import Floats, Quads
 
 __all__ = ["DUSK", "NOON", "OVERCAST", "Category", "Light", "View", "render"]
 

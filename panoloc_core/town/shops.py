@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from panoloc_core.labels import Category
 from panoloc_core.town.atlas import Textures
 from panoloc_core.town.canvas import BLACK, WHITE, Canvas, Colour, hsv, shade, vivid
 from panoloc_core.town.style import GROUND_FLOOR_M, BuildingStyle
-from panoloc_core.town.surfaces import Category, Quad, upright
+from panoloc_core.town.surfaces import Quad, upright
 
 _NAMES = (
     "ALDER AMBER ARGO ASPEN ATLAS BELLA BIRCH BRIO CEDAR CLOVER COMET CORAL CROWN DELTA ECHO ELM EMBER FABLE "

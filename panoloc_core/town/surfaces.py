@@ -4,27 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from panoloc_core.labels import Category
+
 Floats = NDArray[np.float32]
 Vec2 = tuple[float, float]
 Vec3 = tuple[float, float, float]
-
-
-class Category(IntEnum):
-    """The seven semantic categories of the CVRG-Pano data set."""
-
-    CONSTRUCTION = 0
-    SKY = 1
-    OBJECT = 2
-    PERSON = 3
-    NATURE = 4
-    VEHICLE = 5
-    FLAT = 6
 
 
 class Quad(NamedTuple):

@@ -9,9 +9,10 @@ from itertools import pairwise
 
 import numpy as np
 
+from panoloc_core.labels import Category
 from panoloc_core.town.atlas import Textures
 from panoloc_core.town.canvas import BLACK, WHITE, Canvas, Colour, hsv, shade, vivid
-from panoloc_core.town.surfaces import Category, Kerb, Quad, crossed, upright
+from panoloc_core.town.surfaces import Kerb, Quad, crossed, upright
 
 _GLASS: Colour = (52, 68, 84)
 _CAR_HALF_WIDTH_M = 0.86

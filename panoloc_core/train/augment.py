@@ -14,7 +14,7 @@ from panoloc_core.inputs.images import decode_jpeg, encode_jpeg
 def frame_like(band: Strip, random: np.random.Generator) -> tuple[int, Strip]:
     """A view's first column in the band, and the view."""
     first, strip = _crop(band, random)
-    return first, Strip.from_fine(_other_day(strip.fine, random), strip.seen)
+    return first, Strip.from_fine(other_day(strip.fine, random), strip.seen)
 
 
 def _crop(band: Strip, random: np.random.Generator) -> tuple[int, Strip]:
@@ -28,7 +28,7 @@ def _crop(band: Strip, random: np.random.Generator) -> tuple[int, Strip]:
     return first, replace(strip, seen=seen) if seen.sum() >= MIN_TOKENS else strip
 
 
-def _other_day(rgb: Array, random: np.random.Generator) -> Array:
+def other_day(rgb: Array, random: np.random.Generator) -> Array:
     """Change saturation, gamma, white balance and exposure; add patchy light, blur, noise and JPEG."""
     image = rgb.astype(np.float32) / 255
     grey = image.mean(axis=2, keepdims=True)

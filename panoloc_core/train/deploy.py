@@ -7,10 +7,9 @@ from pathlib import Path
 
 from panoloc_core.files import claim_folder, replacing
 from panoloc_core.maps import schema
-from panoloc_core.maps.map import Map
-from panoloc_core.maps.models import model_files
 from panoloc_core.runtime.cuda import Cuda, GpuError
 from panoloc_core.runtime.engines import Engines, require_half
+from panoloc_core.runtime.model import ModelFiles
 from panoloc_core.runtime.onnx import OnnxModel
 from panoloc_core.runtime.tensorrt import find_tensorrt
 
@@ -19,9 +18,9 @@ log = logging.getLogger(__name__)
 _MARKER = ".panoloc-export"
 
 
-def export_map(map_: Map, out: Path, compiled: bool) -> dict[Path, str]:
+def export_models(models: list[ModelFiles], out: Path, compiled: bool) -> dict[Path, str]:
     """Each file that was written, and what is known of it."""
-    models, tensorrt = model_files(map_), find_tensorrt() if compiled else None
+    tensorrt = find_tensorrt() if compiled else None
     halves = [require_half(model) for model in models]
     engines = None
     if tensorrt:
@@ -32,13 +31,11 @@ def export_map(map_: Map, out: Path, compiled: bool) -> dict[Path, str]:
                 raise
             log.warning("Compiling without a check, because %s", error)
     claim_folder(out, _MARKER)
-    for name, suffix in product(
-        (schema.BACKBONE, schema.DESCRIPTOR, schema.KEYPOINTS), ("fp16.onnx", "engine")
-    ):
+    for name, suffix in product(schema.MODELS, ("fp16.onnx", "engine")):
         (out / f"{name}.{suffix}").unlink(missing_ok=True)  # of the map that was exported here before
     written = {}
     for model, half in zip(models, halves, strict=True):
-        with replacing(path := out / half.name) as scratch:
+        with replacing(path := out / f"{model.name}.fp16.onnx") as scratch:
             shutil.copyfile(half, scratch)
         written[path] = "fp16"
         if not tensorrt:

@@ -2,7 +2,6 @@
 
 import copy
 import logging
-import shutil
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,15 +14,15 @@ from panoloc_core.errors import PanolocError, about
 from panoloc_core.features.bands import identity, sample_bands
 from panoloc_core.features.head import Head
 from panoloc_core.features.trunks import ConvTrunk
-from panoloc_core.files import replacing
 from panoloc_core.inputs.panoramas import Skipped, read_panoramas
-from panoloc_core.nets.catalog import Descriptor, find_descriptor, is_trained, trained_bytes
+from panoloc_core.nets.catalog import Descriptor, find_descriptor, write_descriptor
 from panoloc_core.nets.cnn import Cnn
 from panoloc_core.progress import batched, track
 from panoloc_core.runtime.pytorch import TorchModel, choose_device
 from panoloc_core.runtime.threads import limit_threads
 from panoloc_core.train import losses
 from panoloc_core.train.fit import complete_head
+from panoloc_core.train.loop import training
 from panoloc_core.train.mining import Example, mine, read
 from panoloc_core.train.resume import Progress
 from panoloc_core.train.running import Running
@@ -45,8 +44,13 @@ def train_descriptor(folder: Path, out: Path, positions: Path | None, config: Tr
 
     Gives that recall at the start, after the whitening, and after each epoch.
     """
-    if out.suffix.lower() != ".safetensors" or (out.exists() and not is_trained(out)):
-        raise PanolocError(f"{out}: --out must end in .safetensors, and be new or from an earlier training")
+    with training(out) as work:
+        return _train_in(work, folder, out, positions, config)
+
+
+def _train_in(
+    work: Path, folder: Path, out: Path, positions: Path | None, config: TrainConfig
+) -> list[float]:
     found = read_panoramas(folder, positions, Skipped())
     samples = sample_bands(folder, found)
     with about(folder):
@@ -61,7 +65,6 @@ def train_descriptor(folder: Path, out: Path, positions: Path | None, config: Tr
         raise PanolocError("only a CNN's last stage can be trained; for DINOv2, pass --layers head")
     log.info("Training %s of %s on %s", "the last stage" if deep else "the head", start.name, device.type)
 
-    work = out.with_name(f".{out.name}.training")
     if deep:
         trunk, key = ConvTrunk(TorchModel(network, device, "begin")), f"begun {start.network.digest}"
     else:
@@ -81,9 +84,7 @@ def train_descriptor(folder: Path, out: Path, positions: Path | None, config: Tr
     arrays = best.head_arrays() | start.head
     if max(progress.recalls) > first_recall:
         best, arrays = progress.best, progress.best.head_arrays()
-    with replacing(out) as scratch:
-        scratch.write_bytes(trained_bytes(start, arrays, best.cnn or cnn))
-    shutil.rmtree(work)
+    write_descriptor(out, start, arrays, best.cnn or cnn)
     return [first_recall, *progress.recalls]
 
 

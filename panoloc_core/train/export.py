@@ -7,16 +7,22 @@ import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import numpy as np
 import onnx
 import torch
 
 from panoloc_core.arrays import Array
 from panoloc_core.config import Precision
+from panoloc_core.errors import PanolocError
 from panoloc_core.features.trunks import CELL_PX
+from panoloc_core.features.warp import shrink
 from panoloc_core.files import cache_folder, replacing
 from panoloc_core.geometry import grid
-from panoloc_core.nets.catalog import Network
+from panoloc_core.maps.schema import SEGMENTER
+from panoloc_core.nets.catalog import BACKBONE_WIDTH, Network
 from panoloc_core.nets.foreign import read_foreign
+from panoloc_core.nets.segmenters import find_segmenter
+from panoloc_core.runtime.model import ModelFiles
 from panoloc_core.runtime.onnx import RANGES
 from panoloc_core.train.half import to_half
 from panoloc_core.train.quantize import quantize_convolutions, quantize_products
@@ -29,6 +35,7 @@ OPSET = 20
 Shape = tuple[int, ...]
 _PATCH, _HEIGHT = 3 * grid.PATCH_PX**2, grid.ROWS * grid.PATCH_PX
 _TOKENS = (2, 192, grid.ROWS * grid.MAX_VIEW_COLUMNS)
+_COLUMNS = (2, 18, grid.MAX_VIEW_COLUMNS)
 _WIDEST = grid.MAX_VIEW_COLUMNS * grid.PATCH_PX
 # Each input's type, and its least, usual and largest shape for a frame.
 _INPUTS: dict[str, dict[str, tuple[torch.dtype, list[Shape]]]] = {
@@ -37,6 +44,12 @@ _INPUTS: dict[str, dict[str, tuple[torch.dtype, list[Shape]]]] = {
         "slots": (torch.int64, [(count,) for count in _TOKENS]),
     },
     "cnn": {"pixels": (torch.uint8, [(CELL_PX, CELL_PX, 3), (_HEIGHT, 252, 3), (_HEIGHT, _WIDEST, 3)])},
+    "head": {
+        "tokens": (torch.float32, [(grid.ROWS, columns, BACKBONE_WIDTH) for columns in _COLUMNS]),
+        "pixels": (torch.uint8, [(_HEIGHT, columns * grid.PATCH_PX, 3) for columns in _COLUMNS]),
+    },
+    "unet": {"pixels": (torch.uint8, [(32, 32, 3), (80, 128, 3), (352, 688, 3)])},
+    "encoder": {"labels": (torch.float32, [grid.ENCODED_SIZE[::-1]] * 3)},
     "aliked": {"pixels": (torch.uint8, [(256, width, 3) for width in (64, 384, 512)])},
 }
 
@@ -53,6 +66,15 @@ def exported(network: Network, precision: Precision, samples: Sequence[Array] = 
         ranges = hashlib.sha256(b"".join(image.tobytes() for image in samples)).hexdigest()[:8]
         return _cached(f"{stem}-int8-{ranges}", lambda path: quantize_convolutions(full, path, samples))
     return full
+
+
+def unet_files(path: Path) -> ModelFiles:
+    """A trained UNet, for whole panoramas. Its engine is checked on smooth noise."""
+    if not (found := find_segmenter(path)).sphere:
+        raise PanolocError(f"{path}: a head needs its backbone; build a map with it, and export that")
+    noise = np.random.default_rng(0).integers(256, size=(8, 16, 3), dtype=np.uint8)
+    probe = {"pixels": shrink(noise, (2 * found.height, found.height))}
+    return ModelFiles(SEGMENTER, exported(found.sphere, "fp32"), exported(found.sphere, "fp16"), [probe])
 
 
 def _cached(name: str, write: Callable[[Path], object]) -> Path:
@@ -72,6 +94,8 @@ def _graph(network: Network) -> onnx.ModelProto:
     if isinstance(network.source, Path):
         return read_foreign(network.source)[0]
     inputs = _INPUTS[network.kind]
+    if network.size:
+        inputs = {"pixels": (torch.uint8, [(*network.size, 3)] * 3)}
     varying = [
         {axis: torch.export.Dim.DYNAMIC for axis, size in enumerate(least) if size != most[axis]}
         for _, (least, _, most) in inputs.values()
@@ -95,5 +119,6 @@ def _graph(network: Network) -> onnx.ModelProto:
         if casts and node.op_type == "Shape" and node.input[0] == "pixels":
             node.input[0] = casts[0].output[0]
         del node.metadata_props[:]  # stack traces, with this machine's paths
-    onnx.helper.set_model_props(model, {RANGES: json.dumps({name: one[1] for name, one in inputs.items()})})
+    ranges = {name: shapes for name, (_, shapes) in inputs.items() if shapes[0] != shapes[-1]}
+    onnx.helper.set_model_props(model, {RANGES: json.dumps(ranges)})
     return model

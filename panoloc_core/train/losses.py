@@ -25,3 +25,10 @@ def contrastive(positive: Tensor, negatives: Tensor) -> Tensor:
     """Half the squares of the distance to the positive, and of each negative's reach into the margin."""
     distances = (2 - 2 * negatives).clamp(min=1e-9).sqrt()
     return 1 - positive + 0.5 * (functional.relu(MARGIN - distances) ** 2).sum()
+
+
+def nt_xent(projected: Tensor, temperature: float) -> Tensor:
+    """Orhan's equation 5.2, as a mean. The first half of the rows is paired with the second."""
+    numbers = torch.arange(len(projected), device=projected.device)
+    logits = (projected @ projected.T / temperature).masked_fill(numbers[:, None] == numbers, -torch.inf)
+    return functional.cross_entropy(logits, numbers.roll(len(numbers) // 2))

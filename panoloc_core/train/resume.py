@@ -1,4 +1,4 @@
-"""A training run's state between epochs."""
+"""A training run's state, kept so that it resumes."""
 
 import copy
 import logging
@@ -15,24 +15,40 @@ log = logging.getLogger(__name__)
 M = TypeVar("M", bound=nn.Module)
 
 
+class Checkpoint:
+    """Modules, their optimizer, and some numbers."""
+
+    def __init__(self, stash: Stash, optimizer: torch.optim.Optimizer, *modules: nn.Module) -> None:
+        self._stash, self._optimizer, self._modules = stash, optimizer, nn.ModuleList(modules)
+
+    def load(self) -> list[float]:
+        """No numbers if nothing was saved."""
+        if not (tensors := {name: torch.from_numpy(self._stash.read(name)) for name in self._stash.names()}):
+            return []
+        numbers, state = tensors.pop("numbers").tolist(), self._optimizer.state_dict()
+        for name in [name for name in tensors if name.startswith("optimizer.")]:
+            _, number, field = name.split(".")
+            state["state"].setdefault(int(number), {})[field] = tensors.pop(name)
+        self._optimizer.load_state_dict(state)
+        self._modules.load_state_dict(tensors)
+        return numbers
+
+    def save(self, numbers: list[float]) -> None:
+        tensors = dict(self._modules.state_dict())
+        for number, fields in self._optimizer.state_dict()["state"].items():
+            tensors |= {f"optimizer.{number}.{name}": value for name, value in fields.items()}
+        arrays = {name: value.cpu().numpy() for name, value in tensors.items()}
+        self._stash.write(numbers=np.array(numbers), **arrays)
+
+
 class Progress(Generic[M]):
     """Takes up the checkpoint if there is one, and keeps a copy of the model that was judged best."""
 
-    def __init__(
-        self, checkpoint: Stash, model: M, optimizer: torch.optim.Optimizer, *others: nn.Module
-    ) -> None:
-        self.best, self.recalls = copy.deepcopy(model), list[float]()
-        self._checkpoint, self._model, self._optimizer = checkpoint, model, optimizer
-        self._modules = nn.ModuleList([model, self.best, *others])
-        if names := checkpoint.names():
-            tensors = {name: torch.from_numpy(checkpoint.read(name)) for name in names}
-            self.recalls = tensors.pop("recalls").tolist()
-            state = optimizer.state_dict()
-            for name in [name for name in tensors if name.startswith("optimizer.")]:
-                _, number, field = name.split(".")
-                state["state"].setdefault(int(number), {})[field] = tensors.pop(name)
-            optimizer.load_state_dict(state)
-            self._modules.load_state_dict(tensors)
+    def __init__(self, stash: Stash, model: M, optimizer: torch.optim.Optimizer, *others: nn.Module) -> None:
+        self.best, self._model = copy.deepcopy(model), model
+        self._checkpoint = Checkpoint(stash, optimizer, model, self.best, *others)
+        self.recalls = self._checkpoint.load()
+        if self.recalls:
             log.info("Resuming after epoch %d", len(self.recalls))
 
     def judge(self, recall: float) -> None:
@@ -41,8 +57,4 @@ class Progress(Generic[M]):
         self.recalls.append(recall)
 
     def save(self) -> None:
-        tensors = dict(self._modules.state_dict())
-        for number, fields in self._optimizer.state_dict()["state"].items():
-            tensors |= {f"optimizer.{number}.{name}": value for name, value in fields.items()}
-        arrays = {name: value.cpu().numpy() for name, value in tensors.items()}
-        self._checkpoint.write(recalls=np.array(self.recalls), **arrays)
+        self._checkpoint.save(self.recalls)

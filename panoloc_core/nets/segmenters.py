@@ -1,0 +1,46 @@
+"""What `--segmenter` and `--encoder` can name."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import cast
+
+from panoloc_core.config import Modality
+from panoloc_core.errors import PanolocError
+from panoloc_core.nets.catalog import Network
+from panoloc_core.nets.encoder import Encoder
+from panoloc_core.nets.mask_head import MaskHead
+from panoloc_core.nets.trained import SHIPPED, Trained, read_trained
+from panoloc_core.nets.unet import Unet
+
+
+@dataclass(frozen=True)
+class Found:
+    file: Trained
+    network: Network  # for frames
+    sphere: Network | None = None  # a UNet, for whole panoramas
+    height: int = 0  # of those
+
+
+def find_segmenter(name: str | Path) -> Found:
+    file = read_trained(SHIPPED / "segmenter.safetensors" if name == "default" else name, "head", "unet")
+    if file.card.kind == "head":
+        return Found(file, Network("head", file.load(MaskHead)))
+    unet = file.load(Unet)
+    sphere = Network("unet", unet, (unet.height, 2 * unet.height))
+    return Found(file, Network("unet", unet.flat()), sphere, unet.height)
+
+
+def find_encoders(given: Sequence[Path], segmenter: str) -> dict[Modality, Found]:
+    """CamVid's licence enters a map only with the default segmenter, so the others get the town's encoder."""
+    shipped = {"semantic": "semantic" if segmenter == "default" else "semantic-town", "depth": "depth"}
+    files = {file.card.kind: file for file in (read_trained(path, *shipped) for path in given)}
+    if len(files) < len(given):
+        raise PanolocError("--encoder takes at most one file for masks and one for depth")
+    if segmenter == "none":
+        del shipped["semantic"]
+        if "semantic" in files:
+            raise PanolocError(f"{files['semantic'].path}: an encoder of masks needs a segmenter")
+    for kind, name in shipped.items():
+        files[kind] = files.get(kind) or read_trained(SHIPPED / f"{name}.safetensors", kind)
+    return {cast(Modality, k): Found(files[k], Network("encoder", files[k].load(Encoder))) for k in shipped}

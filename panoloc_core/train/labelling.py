@@ -1,0 +1,103 @@
+"""`panoloc segment`: masks for images and panoramas, with any segmenter, and how good they are."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from scipy.special import softmax
+
+from panoloc_core.arrays import Array
+from panoloc_core.config import BuildConfig, Scheme
+from panoloc_core.features.masks import HeadSegmenter, strongest
+from panoloc_core.features.warp import shrink
+from panoloc_core.files import claim_folder, replacing
+from panoloc_core.geometry.cubemap import through_cubemap
+from panoloc_core.inputs.images import open_image, upright_size
+from panoloc_core.inputs.masks import category_named, pair_files, read_mask, require_images
+from panoloc_core.labels import MASK_COLOURS, UNKNOWN, Category
+from panoloc_core.nets.hub import HubModel
+from panoloc_core.nets.segmenters import find_segmenter
+from panoloc_core.progress import track_parallel
+from panoloc_core.runtime.pytorch import choose_device
+from panoloc_core.runtime.threads import limit_threads
+from panoloc_core.train.crops import check_shapes, default_backbone, read_image, whole
+from panoloc_core.train.running import Running
+
+LATITUDES_DEG = (0, 15, 30, 60, 90)
+_MARKER = ".panoloc-masks"
+_COUNT = len(Category)
+
+Score = Callable[[Array], Array]  # RGB to a chance for each category, and perhaps an eighth for "other"
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    confusions: Array  # (bands of latitude, true, found)
+
+    def ious(self, band: int | None = None) -> Array:
+        """NaN for a category that the truth lacks there."""
+        counts = self.confusions.sum(axis=0) if band is None else self.confusions[band]
+        both, true = counts.diagonal(), counts.sum(axis=1)
+        return np.where(true > 0, both / (true + counts.sum(axis=0)[:_COUNT] - both).clip(1), np.nan)
+
+    def share_right(self, band: int | None = None) -> float:
+        counts = self.confusions.sum(axis=0) if band is None else self.confusions[band]
+        return float(counts.trace() / max(counts.sum(), 1))
+
+
+def segment(
+    images: Path, out: Path, panoramic: bool, truth: tuple[Path, Scheme] | None, config: BuildConfig
+) -> Accuracy | None:
+    """Write each image's mask, at its size, as a PNG whose pixels are categories and that shows in colour."""
+    truths = {one.image: one.truth for one in pair_files(images, truth[0], "mask")} if truth else {}
+    found, score = require_images(images), _scorer(panoramic, config)
+    claim_folder(out, _MARKER)
+
+    def label(path: Path) -> Array:
+        scores = score(rgb := read_image(path, panoramic))
+        with open_image(path) as image:
+            mask = strongest(scores, upright_size(image))
+        picture = Image.fromarray(np.where(mask < _COUNT, mask, np.uint8(UNKNOWN)))
+        picture.putpalette(MASK_COLOURS.tobytes())
+        with replacing(out / path.relative_to(images).with_suffix(".png")) as scratch:
+            picture.save(scratch, optimize=False)
+        if not truth:
+            return np.zeros(0)
+        check_shapes(truths[path], true := read_mask(truths[path], truth[1]), rgb)
+        return _confusions(true, mask if mask.shape == true.shape else strongest(scores, true.shape[::-1]))
+
+    with limit_threads(1):
+        confusions = track_parallel(label, found, "Labelling", config.thread_count)
+    return Accuracy(np.sum(confusions, axis=0)) if truth else None
+
+
+def _confusions(true: Array, found: Array) -> Array:
+    latitudes_deg = np.abs((np.arange(len(true)) + 0.5) * 180 / len(true) - 90)
+    cells = (np.digitize(latitudes_deg, LATITUDES_DEG[1:])[:, None] * _COUNT + true) * (_COUNT + 1) + found
+    shape = len(LATITUDES_DEG) - 1, _COUNT, _COUNT + 1
+    return np.bincount(cells[true != UNKNOWN], minlength=np.prod(shape)).reshape(shape)
+
+
+def _scorer(panoramic: bool, config: BuildConfig) -> Score:
+    """A UNet takes a panorama whole. The others see it through a cubemap."""
+    if config.segmenter != "default" and not config.segmenter.lower().endswith(".safetensors"):
+        score = _from_hub(HubModel(config.segmenter, "SemanticSegmentation", choose_device(config.device)))
+    else:
+        found = find_segmenter(config.segmenter)
+        if found.sphere:
+            model = Running(found.sphere if panoramic else found.network, config, []).model
+            return lambda rgb: model(pixels=shrink(rgb, (2 * found.height, found.height)))
+        trunk, head = default_backbone(config).trunk, HeadSegmenter(Running(found.network, config, []).model)
+
+        def score(rgb: Array) -> Array:
+            return np.asarray(softmax(head.logits(strip := whole(rgb), trunk.view(strip)), axis=-1))
+
+    return (lambda rgb: through_cubemap(rgb, score)) if panoramic else score
+
+
+def _from_hub(model: HubModel) -> Score:
+    categories = [min(category_named(name), _COUNT) for _, name in sorted(model.config.id2label.items())]
+    grouping = np.eye(_COUNT + 1, dtype=np.float32)[categories]
+    return lambda rgb: model(rgb).logits[0].softmax(0).permute(1, 2, 0).cpu().numpy() @ grouping
