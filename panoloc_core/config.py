@@ -12,10 +12,12 @@ from panoloc_core.errors import PanolocError, about, explain
 
 Precision = Literal["int8", "fp16", "fp32"]
 PoolingName = Literal["netvlad", "gem", "rmac"]
-NetworkKind = Literal["dinov2", "cnn", "image", "aliked", "head", "unet", "encoder"]
+NetworkKind = Literal["dinov2", "cnn", "image", "aliked", "head", "unet", "encoder", "vae"]
 SegmenterKind = Literal["head", "stdconv", "equiconv"]
 Scheme = Literal["panoloc", "camvid", "cityscapes", "cvrg-pano"]
 Modality = Literal["semantic", "depth"]
+PlaceModel = Literal["mixture", "triplet", "holistic"]
+PlaceInput = Literal["features", "pixels"]
 EncoderPreset = Literal["slim", "thesis"]
 LocalFeatures = Literal["aliked", "sift"]
 Runtime = Literal["auto", "onnx", "tensorrt"]
@@ -108,6 +110,8 @@ class BuildConfig(_Settings):
     segmenter: str = Field(default="default", description="A file from training, 'default' or 'none'")
     depth_head: Path | None = Field(default=None, description="By default fitted to the map's landmarks")
     encoders: tuple[Path, ...] = Field(default=(), description="SimCLR files in place of the shipped ones")
+    places: Path | None = Field(default=None, description="Named polygons, or a table of labels")
+    place_model: Path | None = Field(default=None, description="By default one is fitted to the map")
     trust_headings: bool = Field(default=False, description="Believe headings that are all the same")
     seed: int = Field(default=0, ge=0, description="Seed of everything that is fitted to the map")
 
@@ -133,6 +137,14 @@ class SegmenterConfig(StepConfig):
     crops: int = Field(default=6, ge=1, le=64, description="Of each image, for the head")
     width: int = Field(default=16, ge=2, le=128, description="Channels of a UNet's first level")
     height: int = Field(default=256, ge=64, le=1024, multiple_of=16, description="Of a UNet's images")
+
+
+class PlaceConfig(StepConfig):
+    kind: PlaceModel = "mixture"
+    input: PlaceInput = "features"
+    held_out: float = Field(
+        default=0.2, ge=0.0, le=0.9, description="Share of the images that tests the model"
+    )
 
 
 def load_config(path: Path | None, **overrides: Any) -> Config:

@@ -34,7 +34,7 @@ def to_cloud(header: Header, **columns: Array) -> PointCloud2:
         width=len(points),
         point_step=layout.itemsize,
         row_step=points.nbytes,
-        is_dense=True,
+        is_dense=bool(np.isfinite(columns.get("x", 0)).all()),
     )
     assert layout.fields
     for name, values in flat.items():

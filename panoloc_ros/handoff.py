@@ -25,7 +25,7 @@ from panoloc_ros.node import PanolocNode
 from panoloc_ros.poses import panorama_points
 
 QUEUE = 4
-STAGES = ("wait", "decode", "warp", "backbone", "scene", "keypoints", "search")
+STAGES = ("wait", "decode", "warp", "backbone", "scene", "keypoints", "search", "places")
 PREVIEW_HEIGHT = 180
 
 Columns = dict[str, Array]
@@ -62,6 +62,7 @@ def to_messages(handoff: Handoff, map_: Map, map_frame: str) -> tuple[PointCloud
         map=np.array([map_.fingerprint], np.uint32),
         camera=np.frombuffer(handoff.camera.encode(), np.uint8)[None],
         **retrieval.embeddings,
+        **({} if retrieval.code is None else {"code": retrieval.code[None]}),
         **({} if handoff.preview is None else {"preview": handoff.preview[None]}),
     )
     return candidates, features
@@ -118,6 +119,7 @@ class HandoffListener:
             Candidates(*(candidates[name][:, 0] for name in ("panorama", "window", "similarity"))),
             Placement(*frame["placement"].tolist()),
             {name: features[name] for name in MODALITIES if name in features},
+            frame.get("code"),
         )
         preview = frame["preview"].reshape(PREVIEW_HEIGHT, -1, 3) if "preview" in frame else None
         ms = dict(zip(STAGES, frame["ms"].tolist(), strict=True))

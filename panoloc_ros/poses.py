@@ -70,6 +70,14 @@ def panorama_points(map_: Map, panoramas: Array) -> dict[str, Array]:
     return {"x": x, "y": y, "z": np.zeros_like(x), "panorama": panoramas.astype(np.int32)}
 
 
+def place_points(map_: Map, chances: dict[str, float]) -> dict[str, Array]:
+    """The columns of a cloud of places. "None of these" has id -1, and NaN for its centre."""
+    assert map_.cells
+    ids = np.array([map_.cells.ids.get(name, -1) for name in chances], np.int32)
+    x, y = np.where(ids < 0, np.nan, map_.datum.to_enu(map_.cells.centres_m[ids]).T).astype(np.float32)
+    return {"x": x, "y": y, "z": 0 * x, "id": ids, "probability": np.array([*chances.values()], np.float32)}
+
+
 def _altitude_m(fix: Fix) -> float:
     return DEFAULT_ALTITUDE_M if fix.altitude_m is None else fix.altitude_m
 

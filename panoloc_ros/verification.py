@@ -10,7 +10,7 @@ from geometry_msgs.msg import PoseWithCovarianceStamped, TransformStamped
 from rclpy.duration import Duration
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import Image, NavSatFix, PointCloud2
-from std_msgs.msg import Header
+from std_msgs.msg import Header, String
 from tf2_ros import TransformBroadcaster
 
 from panoloc_core.errors import PanolocError
@@ -49,6 +49,8 @@ class VerificationNode(PanolocNode):
         self._tracked = self.create_publisher(PoseWithCovarianceStamped, "tracked_pose", 10)
         self._results = self.create_publisher(DiagnosticArray, "result", 10)
         self._scores = self.create_publisher(PointCloud2, "scores", 10)
+        self._places = self.create_publisher(PointCloud2, "places", 10)
+        self._place = self.create_publisher(String, "place", 10)
         self._debug = self.create_publisher(Image, "debug_image", 1)
         self._panoramas = self.create_publisher(
             PointCloud2, "panoramas", QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
@@ -94,7 +96,10 @@ class VerificationNode(PanolocNode):
         self._correction = None
         if fix.tracked and moment.odometry:
             self._correction = moment.epoch, poses.map_from_odom(fix.tracked, moment.odometry, self.map)
-        ms = frame.ms | watch.ms
+        if self.map.cells:
+            self._places.publish(to_cloud(in_map, **poses.place_points(self.map, fix.places)))
+            self._place.publish(String(data=fix.place))
+        ms = {stage: frame.ms.get(stage, 0) + watch.ms.get(stage, 0) for stage in frame.ms | watch.ms}
         self._latency_s = sum(ms.values()) / 1000
         self._results.publish(result_message(frame.header, frame.camera, fix, ms))
         scores = {name: np.array(values, np.float32) for name, values in fix.scores.items()}

@@ -62,6 +62,7 @@ def bench(
         pooling=meta.retrieving.pooling,
         views=meta.retrieving.views,
         keypoints=meta.keypoints,
+        segmenter=meta.scenery.source if meta.scenery else "none",
         device="cpu",
         precision=meta.precision,
         seed=meta.seed,

@@ -14,7 +14,7 @@ from panoloc_core.cli.maps import map_app
 from panoloc_core.cli.show import show_accuracy, show_bench, show_metrics
 from panoloc_core.cli.train import train_app
 from panoloc_core.config import BuildConfig, Scheme, load_config
-from panoloc_core.errors import PanolocError, build_extra
+from panoloc_core.errors import PanolocError, about, build_extra
 
 app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(map_app, name="map")
@@ -154,6 +154,29 @@ def segment(
     print(f"Wrote the masks to {out}")
     if accuracy:
         show_accuracy(accuracy, labelling.LATITUDES_DEG if panoramas else ())
+
+
+@app.command()
+def render(
+    model: Annotated[Path, Argument(help="A file from 'train places --kind holistic --input pixels'.")],
+    latitude: Annotated[float, Option(min=-90, max=90)],
+    longitude: Annotated[float, Option(min=-180, max=180)],
+    heading: Annotated[float, Option(min=-360, max=360, help="Degrees clockwise from north.")],
+    out: Annotated[Path, Option(help="The PNG file to write.")],
+) -> None:
+    """Draw what a holistic place model expects to see from a pose."""
+    with build_extra():
+        from PIL import Image
+
+        from panoloc_core.geometry.geodesy import to_ecef
+        from panoloc_core.train.place_file import PlaceFile
+        from panoloc_core.train.sheets import check_sheet, write_picture
+
+    check_sheet(out)
+    file = PlaceFile.read(model)
+    with about(model):
+        write_picture(out, Image.fromarray(file.render(to_ecef(latitude, longitude), heading)))
+    print(f"Wrote {out}")
 
 
 @app.command()

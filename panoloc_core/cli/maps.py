@@ -35,6 +35,10 @@ def build(
     encoder: Annotated[
         list[Path] | None, Option(help="A file from 'train simclr': one for masks, one for depth.")
     ] = None,
+    places: opt.Places = None,
+    place_model: Annotated[
+        Path | None, Option(help="A file from 'train places'. By default one is fitted to the map.")
+    ] = None,
     gnss_sigma: Annotated[
         float, Option(help="Metres by which the positions may be off together, along one axis.")
     ] = 2.0,
@@ -57,6 +61,8 @@ def build(
         segmenter=segmenter,
         depth_head=depth_head,
         encoders=tuple(encoder or ()),
+        places=places,
+        place_model=place_model,
         gnss_sigma_m=gnss_sigma,
         device=device,
         precision=precision,
@@ -85,6 +91,8 @@ def describe(map_: "Map") -> Iterator[str]:
     if scenery := meta.scenery:
         weights = ", ".join(f"{name} {weight:g}" for name, weight in scenery.weights.items())
         yield f"Segmenter: {scenery.segmenter or 'none'}; weights of the scores: {weights}"
-        for licence in dict.fromkeys(scenery.licences.values()):
-            models = ", ".join(name for name, one in scenery.licences.items() if one == licence)
-            yield f"Licence of {models}: {licence}"
+    if meta.placing:
+        yield f"Places: {len(meta.placing.names)}"
+    for licence in dict.fromkeys(meta.licences.values()):
+        models = ", ".join(name for name, one in meta.licences.items() if one == licence)
+        yield f"Licence of {models}: {licence}"

@@ -23,6 +23,12 @@ Model = Annotated[
 ]
 Pooling = Annotated[config.PoolingName | None, Option(help="By default the model's own.")]
 Device = Annotated[config.Device, Option(help="auto takes a CUDA GPU if PyTorch finds one.")]
+Places = Annotated[
+    Path | None,
+    Option(
+        help="Named GeoJSON polygons, or a table with 'image' and 'place'. By default from the positions."
+    ),
+]
 Panoramic = Annotated[bool, Option("--panoramas", help="The images are whole equirectangular panoramas.")]
 
 Cameras = Annotated[

@@ -11,6 +11,9 @@ from panoloc_core.config import (
     EncoderPreset,
     Layers,
     Modality,
+    PlaceConfig,
+    PlaceInput,
+    PlaceModel,
     SegmenterConfig,
     SegmenterKind,
     StepConfig,
@@ -166,3 +169,45 @@ def simclr(
 
     found = [Source(*one, unit) for one in zip(sources, opt.schemes(schemes, len(sources)), strict=True)]
     print(f"Wrote {out}. The last loss was {train_simclr(modality, found, out, preset, config):.3f}")
+
+
+@train_app.command()
+def places(
+    sources: Annotated[list[Path], Argument(help="A map; or tables or folders of posed or labelled images.")],
+    out: Out,
+    kind: Annotated[
+        PlaceModel, Option(help="Center-Triplet-VAE with a Gaussian mixture, Triplet-VAE, or holistic VAE.")
+    ] = "mixture",
+    input_: Annotated[PlaceInput, Option("--input", help="Descriptors, or 64x64 pixels.")] = "features",
+    places: opt.Places = None,
+    held_out: Annotated[float, Option(help="Share of the images that tests and calibrates it.")] = 0.2,
+    steps: Annotated[
+        int | None, Option(help="Batches. By default 1000, or 100 to classify features.")
+    ] = None,
+    licence: Licence = "",
+    device: opt.Device = "auto",
+    seed: Seed = 0,
+    threads: opt.Threads = None,
+) -> None:
+    """Train a place model, for 'map build --place-model' or 'render'. Run it again to resume."""
+    if steps is None:
+        steps = 100 if input_ == "features" and kind != "holistic" else 1000
+    config = PlaceConfig(
+        kind=kind,
+        input=input_,
+        places=places,
+        held_out=held_out,
+        steps=steps,
+        licence=licence,
+        device=device,
+        seed=seed,
+        threads=threads or 0,
+    )
+    with build_extra():
+        from panoloc_core.train.places import train_places
+
+    figures = train_places(sources, out, config)
+    pictures = f" and {out.with_suffix('.png')}" * (input_ == "pixels")
+    print(f"Wrote {out}{pictures}: {figures.pop('places'):.0f} places")
+    for name, value in figures.items():
+        print(f"Held out, {name.replace('_', ' ')}: {value:.3f}")

@@ -27,6 +27,7 @@ class Outcome:
     error_m: float  # infinite for a frame that could not be read
     heading_error_deg: float | None
     candidate_errors_m: Array
+    nearest: int = 0  # the panorama nearest the truth
 
     @property
     def answered(self) -> bool:
@@ -51,6 +52,7 @@ def compare(map_: Map, result: Result, truth: Truth) -> Outcome:
         float(distance_m(to_ecef(fix.latitude, fix.longitude), true_ecef)),
         None if truth.heading_deg is None else abs(wrap_deg(fix.heading_deg - truth.heading_deg)),
         distance_m(map_.places.ecef_m[list(fix.ranked)], true_ecef),
+        int(distance_m(map_.places.ecef_m, true_ecef).argmin()),
     )
 
 

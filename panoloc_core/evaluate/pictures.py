@@ -27,7 +27,7 @@ def window(map_: Map, panorama: int, azimuth_deg: float, height: int) -> Array:
 def _round(band: Array, azimuth_deg: float) -> Array:
     per_deg = band.shape[1] / (grid.COLUMNS * grid.TOKEN_DEG)
     first = round((azimuth_deg + 180 - _WINDOW_DEG / 2) * per_deg)
-    return band.take(first + np.arange(round(_WINDOW_DEG * per_deg)), axis=1, mode="wrap")
+    return np.asarray(band.take(first + np.arange(round(_WINDOW_DEG * per_deg)), axis=1, mode="wrap"))
 
 
 def window_labels(map_: Map, panorama: int, azimuth_deg: float) -> list[Array]:

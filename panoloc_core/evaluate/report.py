@@ -10,6 +10,7 @@ from panoloc_core import __version__
 from panoloc_core.evaluate import plots
 from panoloc_core.evaluate.metrics import Outcome
 from panoloc_core.evaluate.pictures import fit_height, over_labels, window, window_labels
+from panoloc_core.evaluate.place_plots import plot_places
 from panoloc_core.geometry.geodesy import distance_m, to_ecef
 from panoloc_core.inputs.images import encode_jpeg
 from panoloc_core.labels import MASK_COLOURS, Category, depth_bins
@@ -49,6 +50,7 @@ def render_report(
         map_plot=_data_url("svg+xml", plots.plot_map(map_, outcomes)),
         error_plot=_data_url("svg+xml", plots.plot_errors(outcomes)),
         trust_plot=_data_url("svg+xml", plots.plot_trust(outcomes, metrics)),
+        place_plots=[_data_url("png", png) for png in plot_places(map_, outcomes)],
         worst=[_case(map_, retriever, one.result, one) for one in worst],
         off_map=[_case(map_, retriever, result, None) for result in off_map_fixes],
     )
@@ -59,14 +61,14 @@ def _case(map_: Map, retriever: Retriever | None, result: Result, outcome: Outco
     assert fix
     rgb, frame = result.frame.load(), result.frame
     pictures = {"Frame": fit_height(rgb, _PICTURE_HEIGHT)}
-    if retriever and (scene := retriever.retrieve(rgb, frame.camera).scene):
+    if retriever and frame.camera and (scene := retriever.retrieve(rgb, frame.camera).scene):
         pictures["Frame"] = over_labels(pictures["Frame"], scene.mask, depth_bins(scene.depth_m))
     windows = [("Matched", fix.ranked[0], fix.azimuth_deg)]
     if outcome and (truth := outcome.truth).heading_deg is not None:
-        distances_m = distance_m(map_.places.ecef_m, to_ecef(truth.latitude, truth.longitude))
-        nearest = int(distances_m.argmin())
+        nearest = outcome.nearest
+        apart_m = distance_m(map_.places.ecef_m[nearest], to_ecef(truth.latitude, truth.longitude))
         azimuth_deg = truth.heading_deg - float(map_.places.poses["heading_deg"][nearest])
-        windows.append((f"Nearest the truth ({distances_m[nearest]:.0f} m)", nearest, azimuth_deg))
+        windows.append((f"Nearest the truth ({apart_m:.0f} m)", nearest, azimuth_deg))
     scores = {}
     for title, panorama, azimuth_deg in windows:
         picture = window(map_, panorama, azimuth_deg, _PICTURE_HEIGHT)

@@ -12,6 +12,7 @@ from panoloc_core.config import Config
 from panoloc_core.errors import PanolocError
 from panoloc_core.evaluate import report
 from panoloc_core.evaluate.metrics import Outcome, answered, compare, summarize
+from panoloc_core.evaluate.places import summarize_places
 from panoloc_core.files import check_own, replacing
 from panoloc_core.inputs.frame import Truth
 from panoloc_core.inputs.frames import FrameReader
@@ -70,6 +71,7 @@ class Evaluation:
         if not self._worst:
             raise PanolocError(f"{source}: no usable frame has a true position; are the stamps on one clock?")
         metrics = summarize(self._outcomes, self._off_map) | {
+            "places": self._map.cells and summarize_places(self._map.cells, self._outcomes, self._off_map),
             "without_truth": len(self._results) - len(self._outcomes) - len(self._off_map),
             "min_confidence": self._config.min_confidence,
         }
@@ -79,8 +81,7 @@ class Evaluation:
             "/".join(source.resolve().parts[-2:]),
             [one[-1] for one in sorted(self._worst, reverse=True)],
         )
-        if self._map.meta.scenery:
-            retriever = retriever or Retriever(self._map, self._config)
+        retriever = retriever or Retriever(self._map, self._config)
         page = report.render_report(
             title,
             self._map,
@@ -88,7 +89,7 @@ class Evaluation:
             self._outcomes,
             worst,
             self._off_map_fixes,
-            self._map.meta.scenery and retriever,
+            retriever if self._map.meta.scenery else None,
         )
         with replacing(self._out / REPORT) as scratch:
             scratch.write_text(page, encoding="utf-8", errors="backslashreplace")

@@ -12,4 +12,8 @@ def summary_lines(metrics: dict[str, Any], report: Path) -> Iterator[str]:
     yield "Fixes: {fixes} ({share_answered:.0%}), {wrong_fixes} of them over 25 m off".format(**metrics)
     if off_map := metrics["off_map"]:
         yield f"Off the map: {off_map['fixes']} fixes among {off_map['views']} views"
+    if places := metrics["places"]:
+        yield "Of {count} places, the true one is first for {first:.0%}, top three for {top_3:.0%}".format(
+            **places
+        )
     yield f"Report: {report}"

@@ -29,7 +29,7 @@ class DepthHead:
 
     def __call__(self, tokens: Array, mask: Array) -> Array:
         """Metres along each ray of the mask: infinite for the sky, and NaN where nothing was seen."""
-        seen = tokens.any(axis=-1)
+        seen: Array = np.any(tokens, axis=-1)
         total, weight = (
             cv2.resize(one.astype(np.float32), mask.shape[::-1]) for one in (self.logs(tokens) * seen, seen)
         )

@@ -22,6 +22,7 @@ WINDOW_STRIDE = 3
 WINDOWS = COLUMNS // WINDOW_STRIDE
 ENCODED_SIZE = (80, 64)  # of a window, as the SimCLR encoders take it
 STORED_PX = 2  # of a token, in the masks and depth bins that a map keeps
+OBSERVED_PX = 64  # a side of the images that place models take
 UNET_STRIDE_PX = 16
 
 

@@ -112,7 +112,7 @@ def _from_camvid_colours(rgb: Array) -> Array:
     mask = np.where((rgb % 64).any(axis=-1), np.uint8(UNKNOWN), table[rgb // 64 @ (100, 10, 1)])
     if ((mask == UNKNOWN) & rgb.any(axis=-1)).mean() > 0.05:
         raise PanolocError("its colours are not CamVid's")
-    return mask
+    return np.asarray(mask)
 
 
 def read_depth_m(path: Path, unit_m: float) -> Array:

@@ -39,3 +39,13 @@ class Fix:
     tracked: Tracked | None = None  # in a sequence, while a track is as sure as a fix must be
     # For each of `ranked`: similarity, agreement, semantic and depth where the map has them, and fused.
     scores: dict[str, list[float]] = field(default_factory=dict, repr=False, hash=False)
+    # The likeliest places' probabilities, best first. "none" is always among them.
+    places: dict[str, float] = field(default_factory=dict, repr=False, hash=False)
+    code: list[float] = field(
+        default_factory=list, repr=False, hash=False
+    )  # in the place model's latent space
+
+    @property
+    def place(self) -> str:
+        """The likeliest place's name, "none", or "" with a map that has no places."""
+        return next(iter(self.places), "")

@@ -1,8 +1,10 @@
 """Writing fixes to a table."""
 
 import csv
+import json
 from collections import Counter
 from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
 
 from panoloc_core.files import check_own, replacing
@@ -10,7 +12,10 @@ from panoloc_core.geometry.geodesy import Datum
 from panoloc_core.localize.fix import Fix
 from panoloc_core.localize.localizer import Result
 from panoloc_core.localize.tracks import check_track_targets, write_tracks
+from panoloc_core.maps.cells import NOWHERE
 
+_FORMULA = ("=", "+", "-", "@", "\t", "\r")
+_PLACES_LISTED = 3
 COLUMNS = (
     "image",
     "status",
@@ -29,6 +34,9 @@ COLUMNS = (
     "tracked_longitude",
     "tracked_heading",
     "tracked_sigma_m",
+    "place",
+    "place_probability",
+    "places",
 )
 
 
@@ -78,6 +86,13 @@ def _row(result: Result) -> dict[str, str]:
             "tracked_heading": _compass(tracked.heading_deg),
             "tracked_sigma_m": f"{tracked.sigma_m:.2f}",
         }
+    if fix.places:
+        likely = [*islice(fix.places, _PLACES_LISTED), NOWHERE]
+        row |= {
+            "place": f"'{fix.place}" if fix.place.startswith(_FORMULA) else fix.place,
+            "place_probability": f"{fix.places[fix.place]:.3f}",
+            "places": json.dumps({name: round(fix.places[name], 3) for name in likely}, ensure_ascii=False),
+        }
     return row | {
         "inliers": str(fix.inliers),
         "status": fix.status,
@@ -98,4 +113,4 @@ def _compass(heading_deg: float | None) -> str:
 
 def _as_text(name: str) -> str:
     """With "./" in front, a spreadsheet sees no formula and the name is still the same path."""
-    return f"./{name}" if name.startswith(("=", "+", "-", "@", "\t", "\r")) else name
+    return f"./{name}" if name.startswith(_FORMULA) else name

@@ -7,16 +7,17 @@ import numpy as np
 from panoloc_core.arrays import Array
 from panoloc_core.config import Config
 from panoloc_core.features.extractor import Extractor, Features
-from panoloc_core.features.head import Heads
+from panoloc_core.features.head import Head, Heads
 from panoloc_core.features.keypoints import Keypoints
 from panoloc_core.features.scene import Scene, SceneReader
-from panoloc_core.features.warp import warp_frame
+from panoloc_core.features.warp import Strip, shrink, warp_frame
 from panoloc_core.geometry import grid
 from panoloc_core.geometry.camera import Camera
 from panoloc_core.geometry.geodesy import distance_m
 from panoloc_core.geometry.mounting import Placement
 from panoloc_core.maps.map import Map, Places
 from panoloc_core.maps.models import model_files
+from panoloc_core.maps.schema import PLACES
 from panoloc_core.runtime.choose import open_models
 from panoloc_core.runtime.threads import limit_threads
 from panoloc_core.stopwatch import Stopwatch
@@ -48,6 +49,7 @@ class Retrieval:
     candidates: Candidates
     placement: Placement | None = None
     embeddings: dict[str, Array] = field(default_factory=dict)
+    code: Array | None = None  # in the place model's latent space
     scene: Scene | None = None  # only to be looked at
 
     @property
@@ -95,16 +97,42 @@ class Retriever:
         self._extractor = Extractor(models, meta.retrieving, meta.keypoints, meta.scenery)
         self._heads = Heads.from_arrays(map_.head, meta.retrieving.pooling)
         self._read_scene = self._heads.depth and SceneReader(models, self._heads.depth)
+        self._encode = models.get(PLACES)
+        self._place_head = Head.from_arrays(map_.cell_arrays, "netvlad")
 
     def retrieve(self, rgb: Array, camera: Camera, watch: Stopwatch | None = None) -> Retrieval:
         watch = watch or Stopwatch()
         with watch("warp"):
             strip = warp_frame(rgb, camera)
+        return replace(self.of_strip(strip, watch, rgb), placement=camera.placement)
+
+    def of_strip(
+        self,
+        strip: Strip,
+        watch: Stopwatch | None = None,
+        rgb: Array | None = None,
+        excluded: Array | None = None,
+    ) -> Retrieval:
+        watch = watch or Stopwatch()
         with limit_threads(1):
             features = self._extractor.of_frame(strip, watch)
             with watch("search"):
-                retrieval = search(self.map.places, self._heads, features, strip.centre_deg)
+                found = search(self.map.places, self._heads, features, strip.centre_deg, excluded)
             with watch("scene"):
-                scene = self._read_scene(features.tokens, features.mask) if self._read_scene else None
-        embeddings = scene.embeddings if scene else {}
-        return replace(retrieval, placement=camera.placement, embeddings=embeddings, scene=scene)
+                if self._read_scene:
+                    scene = self._read_scene(features.tokens, features.mask)
+                    found = replace(found, embeddings=scene.embeddings, scene=scene)
+            with watch("places"):
+                if self._encode:
+                    observed = self._observed(strip.pixels if rgb is None else rgb, features, found)
+                    found = replace(found, code=self._encode(observation=observed)[0])
+        return found
+
+    def _observed(self, rgb: Array, features: Features, retrieval: Retrieval) -> Array:
+        observes = self.map.meta.placing and self.map.meta.placing.observes
+        if observes == "pixels":
+            return shrink(rgb, (grid.OBSERVED_PX, grid.OBSERVED_PX)).astype(np.float32)
+        found = (
+            self._place_head.describe_view(features.tokens) if observes == "tokens" else retrieval.descriptor
+        )
+        return found.astype(np.float32)

@@ -25,6 +25,7 @@ from panoloc_core.maps.map import Map
 from panoloc_core.runtime.threads import limit_threads
 from panoloc_core.stopwatch import Stopwatch
 
+MOST_PLACES = 100
 _SEQUENCES_KEPT = 32
 _OF_A_STRAY = 0.25  # the most confidence in a panorama that may be far from where it was recorded
 _HINT_SIGMAS = (5.0, 15.0)
@@ -85,6 +86,10 @@ class Verifier:
             tracker.update(moment, sightings)
             chosen, confidence = tracker.choose(sightings)
         fix = self._fix(answers[chosen], sightings[chosen].pose, confidence, scored, retrieval.placement)
+        if self._map.cells and retrieval.code is not None:
+            with watch("places"):
+                likely = self._map.cells.most_likely(retrieval.code, MOST_PLACES)
+            fix = replace(fix, places=likely, code=retrieval.code.astype(float).round(3).tolist())
         return replace(fix, tracked=self._tracked(tracker))
 
     def _tracker(self, sequence: Hashable) -> Tracker:

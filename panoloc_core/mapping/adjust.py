@@ -20,7 +20,7 @@ from panoloc_core.progress import track
 
 _POINTS = 80  # a panorama
 _RAY_SIGMA_RAD = np.radians(0.5)
-_TOLERANCES_DEG = (8, 8, 4, 2, 1, 0.6, 0.4, 0.3, 0.3, 0.3)
+_TOLERANCES_DEG = (8, 8, 4, 2, 1, 0.6, 0.4, 0.3, 0.3, 0.3, 0.2, 0.2, 0.2, 0.2)
 _TILT_SIGMA_RAD = np.radians(3)
 _HEADING_SIGMA_DEG = 10.0
 _HEIGHT_SIGMA_M = 30.0

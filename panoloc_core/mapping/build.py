@@ -24,6 +24,7 @@ from panoloc_core.runtime.threads import limit_threads
 with build_extra():
     from panoloc_core.mapping.adjust import adjust
     from panoloc_core.mapping.calibrate import calibrate
+    from panoloc_core.mapping.cells import check_descriptor, fit_cells, given_model, write_cells
     from panoloc_core.mapping.extract import extract_all
     from panoloc_core.mapping.headings import BASELINE_M, doubtful_headings, resolve_headings
     from panoloc_core.mapping.heads import fit_heads
@@ -33,6 +34,7 @@ with build_extra():
     from panoloc_core.mapping.store import write_arrays, write_scenes
     from panoloc_core.mapping.survey import Survey, among, match_neighbours, rays_of
     from panoloc_core.mapping.views import cut_views
+    from panoloc_core.train.division import divide
 
 log = logging.getLogger(__name__)
 
@@ -71,16 +73,21 @@ def _build(
     skipped: Skipped,
     config: BuildConfig,
 ) -> None:
+    place_model = given_model(config)
+    if config.places:  # so that a bad file stops the build now
+        divide([one.name for one in found], _points_m(found), config.places)
     threads, networks = config.thread_count, Networks(config, sample_bands(folder, found))
     with limit_threads(1):
         items = extract_all(found, networks, writer.checkpoints, threads, skipped)
         _require_some(folder, len(items), skipped)
         found = [item.panorama for item in items]
-        ecef_m = to_ecef(*np.transpose([panorama.position for panorama in found]))
+        ecef_m = _points_m(found)
         views = cut_views(items, ecef_m, networks.extractor, config.seed, threads)
     log.info("Fitting the descriptor to the map")
     with limit_threads(threads):
         heads = fit_heads(networks, items, views, config.seed)
+    if place_model:
+        check_descriptor(place_model, heads, config)
 
     doubtful = (
         np.array([p.heading_deg is None for p in found])
@@ -120,8 +127,12 @@ def _build(
         # Refining averages out the noise between neighbours, but not an error that they share.
         map_sigma_m = math.hypot(config.gnss_sigma_m, refined.gnss_sigma_m / 2)
         calibration, weights = calibrate(
-            Places(writer.draft), survey, read_scene, views, map_sigma_m, threads
+            places := Places(writer.draft), survey, read_scene, views, map_sigma_m, threads
         )
+    if not place_model:
+        log.info("Fitting the place model")
+        division = divide(names, ecef_m[kept] if config.places else places.ecef_m, config.places)
+        place_model = fit_cells(places, division, heads, views, config, writer.checkpoints)
     meta = schema.Meta(
         model=networks.descriptor.name,
         retrieving=networks.retrieving,
@@ -135,11 +146,17 @@ def _build(
         names=names,
         suspects={names[index]: why for index, why in suspects.items()},
         keypoints=networks.keypoints,
+        placing=place_model.placing,
+        licences=networks.licences | ({schema.PLACES: place_model.licence} if place_model.licence else {}),
         scenery=networks.scenery.model_copy(update={"weights": weights}),
         skipped=dict(sorted(skipped.items())),
     )
     (writer.draft / schema.META).write_text(meta.model_dump_json(indent=1), encoding="utf-8")
-    networks.write(writer.draft)
+    networks.write(writer.draft, write_cells(writer.draft, place_model, places))
+
+
+def _points_m(panoramas: list[Panorama]) -> Array:
+    return to_ecef(*np.transpose([panorama.position for panorama in panoramas]))
 
 
 def _datum(out: Path, poses: Array, ecef_m: Array) -> tuple[float, float]:

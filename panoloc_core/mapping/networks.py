@@ -8,6 +8,7 @@ from typing import Final
 import numpy as np
 from safetensors.numpy import save
 
+from panoloc_core.arrays import Array
 from panoloc_core.config import DEFAULT_MODEL, BuildConfig, LocalFeatures
 from panoloc_core.features.bands import read_sphere
 from panoloc_core.features.extractor import Extractor, Features
@@ -55,13 +56,18 @@ class Networks:
         extracting = [*self._running.values(), *([self._sphere] if self._sphere else [])]
         self.key = self.retrieving.views, *(one.key for one in extracting)
         self._running |= {name: Running(one.network, config, []) for name, one in encoders.items()}
-        files = {name: one and one.file for name, one in {schema.SEGMENTER: segmenter, **encoders}.items()}
-        files["depth head"] = depth
+        files = {schema.SEGMENTER: segmenter.file if segmenter else None, "depth head": depth}
+        files |= {name: one.file for name, one in encoders.items()}
         self.scenery = schema.Scenery(
-            segmenter=segmenter and ("unet" if segmenter.sphere else "head"),
+            segmenter=("unet" if self._sphere else "head") if segmenter else None,
             unet_height=segmenter.height if segmenter else 0,
-            licences={name: file.card.licence for name, file in files.items() if file and file.card.licence},
+            source=config.segmenter
+            if config.segmenter in ("default", "none")
+            else str(Path(config.segmenter).resolve()),
         )
+        self.licences = {
+            name: file.card.licence for name, file in files.items() if file and file.card.licence
+        }
         self.depth = DepthHead(**depth.arrays) if depth else None
         self.models = {name: one.model for name, one in self._running.items()}
         self.extractor = Extractor(self.models, self.retrieving, self.keypoints, self.scenery)
@@ -73,8 +79,8 @@ class Networks:
         logits = self._sphere.model(pixels=read_sphere(panorama, self.scenery.unet_height))
         return self.extractor.of_panorama(band, mask_of(band_of(logits), band.seen))
 
-    def write(self, folder: Path) -> None:
-        probes = {}
+    def write(self, folder: Path, place_probe: dict[str, Array]) -> None:
+        probes = {f"{schema.PLACES}.0.{argument}": array for argument, array in place_probe.items()}
         for name, running in self._running.items():
             shutil.copyfile(running.onnx, folder / f"{name}.onnx")
             shutil.copyfile(self._halves[name], folder / f"{name}.fp16.onnx")

@@ -19,6 +19,7 @@ from panoloc_core.geometry.geodesy import Datum, to_ecef
 from panoloc_core.inputs.images import decode_jpeg
 from panoloc_core.labels import unpack_labels
 from panoloc_core.maps import schema
+from panoloc_core.maps.cells import Cells, Mixture
 from panoloc_core.maps.schema import Manifest, Meta
 
 
@@ -53,7 +54,10 @@ class Places:
     def similarities(self, descriptor: Array, panoramas: Array) -> Array:
         """(panoramas, windows)."""
         ids = panoramas[:, None] * self.windows + np.arange(self.windows)
-        return np.asarray(self._index.reconstruct_batch(ids.ravel()) @ descriptor).reshape(ids.shape)
+        return np.asarray(self.descriptors(ids.ravel()) @ descriptor).reshape(ids.shape)
+
+    def descriptors(self, ids: Array) -> Array:
+        return np.asarray(self._index.reconstruct_batch(ids))
 
     def records(self, panorama: int) -> Array:
         """Its landmarks, as stored."""
@@ -82,6 +86,7 @@ class Map:
     meta: Meta
     places: Places
     head: dict[str, Array]
+    cell_arrays: dict[str, Array]
     _thumbnails: Array
     _thumbnail_ends: Array
 
@@ -106,6 +111,7 @@ class Map:
                 Meta.model_validate_json((folder / schema.META).read_bytes()),
                 Places(folder),
                 head,
+                load_file(folder / schema.CELLS) if schema.CELLS in manifest.sha256 else {},
                 np.load(folder / schema.THUMBNAILS, mmap_mode="r"),
                 np.load(folder / schema.THUMBNAIL_ENDS),
             )
@@ -117,6 +123,14 @@ class Map:
     @cached_property
     def datum(self) -> Datum:
         return Datum(*self.meta.datum)
+
+    @cached_property
+    def cells(self) -> Cells | None:
+        if not self.meta.placing:
+            return None
+        arrays = self.cell_arrays
+        mixture = Mixture(arrays["means"], arrays["log_variances"], arrays["calibration"])
+        return Cells(self.meta.placing.names, mixture, arrays["centres_m"], arrays["of_panorama"])
 
     def thumbnail(self, panorama: int) -> Array:
         """The panorama's levelled band, as RGB."""

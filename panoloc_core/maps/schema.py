@@ -22,10 +22,12 @@ THUMBNAIL_ENDS = "thumbnail_ends.npy"
 PROBES = "probes.safetensors"
 LANDMARKS = "landmarks.npy"
 LABELS = "labels.npy"
+CELLS = "places.safetensors"
 # Each model is NAME.onnx, and NAME.fp16.onnx for a GPU.
 BACKBONE, DESCRIPTOR, KEYPOINTS, SEGMENTER = "backbone", "descriptor", "keypoints", "segmenter"
 MODALITIES: Final = ("semantic", "depth")  # each names an encoder, and NAME.npy with its embeddings
-MODELS = (BACKBONE, DESCRIPTOR, KEYPOINTS, SEGMENTER, *MODALITIES)
+PLACES = "places"
+MODELS = (BACKBONE, DESCRIPTOR, KEYPOINTS, SEGMENTER, *MODALITIES, PLACES)
 FILES = (META, f"{BACKBONE}.onnx", HEAD, INDEX, POSES, TOKENS, THUMBNAILS, THUMBNAIL_ENDS)
 
 POSE_FIELDS: list[Any] = [
@@ -95,11 +97,16 @@ class Scenery(_Record):
     segmenter: Literal["head", "unet"] | None
     unet_height: int = 0  # of the panoramas that it was trained on
     weights: dict[str, float] = {}
-    licences: dict[str, str] = {}  # of the trained models, where they state one
+    source: str = "default"  # what --segmenter named, which only `panoloc bench` reads again
 
     @property
     def modalities(self) -> tuple[str, ...]:
         return MODALITIES if self.segmenter else ("depth",)
+
+
+class Placing(_Record):
+    names: list[str]
+    observes: Literal["descriptor", "tokens", "pixels"] = "descriptor"  # tokens go through a head of its own
 
 
 class Meta(_Record):
@@ -107,6 +114,8 @@ class Meta(_Record):
     retrieving: Retrieving = Retrieving()
     keypoints: LocalFeatures | None = None
     scenery: Scenery | None = None
+    placing: Placing | None = None
+    licences: dict[str, str] = {}  # of the trained models, where they state one
     precision: Precision
     seed: int
     trust_headings: bool
@@ -126,4 +135,5 @@ class Meta(_Record):
             *[KEYPOINTS] * (self.keypoints == "aliked"),
             *[SEGMENTER] * bool(self.scenery and self.scenery.segmenter),
             *(self.scenery.modalities if self.scenery else ()),
+            *[PLACES] * bool(self.placing),
         ]

@@ -40,14 +40,14 @@ _ALIKED = "aliked-t16.pth"
 class Network:
     kind: NetworkKind
     source: nn.Module | Path  # the path of an ONNX file
-    size: tuple[int, int] | None = None  # rows and columns, of a UNet that takes whole panoramas
+    shape: tuple[int, ...] = ()  # of its input, where the kind does not fix it
 
     @cached_property
     def digest(self) -> str:
         """Of the weights, so that a model whose head alone was trained shares its start's export."""
         if isinstance(self.source, Path):
             return hashlib.sha256(read_foreign(self.source)[0].SerializeToString()).hexdigest()[:16]
-        digest = hashlib.sha256(repr((self.size, self.source)).encode() if self.size else b"")
+        digest = hashlib.sha256(repr((self.shape, self.source)).encode() if self.shape else b"")
         for tensor in self.source.state_dict().values():
             digest.update(tensor.cpu().contiguous().numpy().data)
         return digest.hexdigest()[:16]

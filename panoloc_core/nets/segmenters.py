@@ -27,7 +27,7 @@ def find_segmenter(name: str | Path) -> Found:
     if file.card.kind == "head":
         return Found(file, Network("head", file.load(MaskHead)))
     unet = file.load(Unet)
-    sphere = Network("unet", unet, (unet.height, 2 * unet.height))
+    sphere = Network("unet", unet, (unet.height, 2 * unet.height, 3))
     return Found(file, Network("unet", unet.flat()), sphere, unet.height)
 
 

@@ -4,7 +4,8 @@ import hashlib
 import json
 import logging
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +51,7 @@ _INPUTS: dict[str, dict[str, tuple[torch.dtype, list[Shape]]]] = {
     },
     "unet": {"pixels": (torch.uint8, [(32, 32, 3), (80, 128, 3), (352, 688, 3)])},
     "encoder": {"labels": (torch.float32, [grid.ENCODED_SIZE[::-1]] * 3)},
+    "vae": {"observation": (torch.float32, [])},
     "aliked": {"pixels": (torch.uint8, [(256, width, 3) for width in (64, 384, 512)])},
 }
 
@@ -77,16 +79,30 @@ def unet_files(path: Path) -> ModelFiles:
     return ModelFiles(SEGMENTER, exported(found.sphere, "fp32"), exported(found.sphere, "fp16"), [probe])
 
 
+def export_uncached(network: Network, full: Path, half: Path) -> None:
+    """For a network that belongs to one map."""
+    with _quietly():
+        onnx.save(graph := _graph(network), full)
+        onnx.save(to_half(graph), half)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Without the exporter's and the quantizer's advice on graphs that are fine."""
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(logging.NOTSET)
+
+
 def _cached(name: str, write: Callable[[Path], object]) -> Path:
     if not (path := cache_folder() / f"{name}.onnx").exists():
         log.info("Exporting %s; this is done once", path.name)
-        logging.disable(logging.WARNING)  # the exporter's and the quantizer's advice on graphs that are fine
-        try:
-            with replacing(path) as scratch, warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                write(scratch)
-        finally:
-            logging.disable(logging.NOTSET)
+        with replacing(path) as scratch, _quietly():
+            write(scratch)
     return path
 
 
@@ -94,8 +110,8 @@ def _graph(network: Network) -> onnx.ModelProto:
     if isinstance(network.source, Path):
         return read_foreign(network.source)[0]
     inputs = _INPUTS[network.kind]
-    if network.size:
-        inputs = {"pixels": (torch.uint8, [(*network.size, 3)] * 3)}
+    if network.shape:
+        inputs = {name: (kind, [network.shape] * 3) for name, (kind, _) in inputs.items()}
     varying = [
         {axis: torch.export.Dim.DYNAMIC for axis, size in enumerate(least) if size != most[axis]}
         for _, (least, _, most) in inputs.values()

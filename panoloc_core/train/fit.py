@@ -57,16 +57,20 @@ def complete_head(
 
 
 def with_reduction(head: Head, sources: Sequence[Source], seed: int, windows: int = _SAMPLE_WINDOWS) -> Head:
-    """PCA with half whitening, through the Gram matrix because there are fewer samples than dimensions."""
     pool = replace(head, reduce=None).describe_panorama
     descriptors = sample([lambda read=read: pool(read()) for read in sources], seed, windows)
+    return replace(head, reduce=fit_reduction(descriptors))
+
+
+def fit_reduction(descriptors: Array) -> Projection:
+    """PCA with half whitening, through the Gram matrix because there are fewer samples than dimensions."""
     mean = descriptors.mean(axis=0)
     descriptors -= mean
     width = min(DESCRIPTOR_WIDTH, *descriptors.shape)
     energies, mixes = np.linalg.eigh(descriptors @ descriptors.T)
     energies, mixes = energies[::-1][:width], mixes[:, ::-1][:, :width]
     matrix = descriptors.T @ (mixes / np.maximum(energies, energies[0] * 1e-3 + 1e-9) ** 0.75)
-    return replace(head, reduce=Projection(mean, matrix))
+    return Projection(mean, matrix)
 
 
 def fit_whitening(vectors: Array, changes: Iterable[Array]) -> Projection:

@@ -3,8 +3,10 @@ import shutil
 from xml.etree import ElementTree
 
 import pytest
+from typer.testing import CliRunner
 
-from panoloc_core import Camera, Config, __version__
+from panoloc_core import Camera, Config, __version__, build_map
+from panoloc_core.cli.main import app
 from panoloc_core.config import load_config
 
 from support import ROOT, panoloc, read_csv, write_csv
@@ -57,13 +59,14 @@ def test_mistakes_get_one_line_and_cost_nothing(demo, tmp_path, arguments, messa
     }
     run = panoloc(*(word.format(**paths) for word in arguments.split()))
     assert run.returncode == 1
-    assert run.stderr.startswith("error: ")
-    assert message in run.stderr
+    (line,) = (line for line in run.stderr.splitlines() if not line.startswith("Runtime: "))
+    assert line.startswith("error: ")
+    assert message in line
     assert [(file, file.read_text()) for file in tmp_path.iterdir()] == [(mine, "precious")]
 
 
-def test_bench_runs_both_methods_on_the_same_frames(demo, street, tmp_path):
-    panoloc("map", "build", street, "--out", tmp_path / "map")
+def test_bench_runs_both_methods_on_the_same_frames(demo, street, tmp_path, few_views):
+    built = build_map(street, tmp_path / "map")
     rows = [row | {"image": demo / "town" / row["image"]} for row in read_csv(demo / "town/drive.csv")]
     poses = read_csv(street / "positions.csv")
 
@@ -73,9 +76,9 @@ def test_bench_runs_both_methods_on_the_same_frames(demo, street, tmp_path):
         )
 
     frames = list(filter(near, rows))[2:8]
-    run = panoloc("bench", tmp_path / "map", write_csv(tmp_path / "frames.csv", frames), "--json")
-    figures = json.loads(run.stdout)
-    assert (figures["panoramas"], figures["frames"]) == (8, 6)
+    arguments = ["bench", str(tmp_path / "map"), str(write_csv(tmp_path / "frames.csv", frames)), "--json"]
+    figures = json.loads(CliRunner().invoke(app, arguments, catch_exceptions=False).stdout)
+    assert (figures["panoramas"], figures["frames"]) == (len(built.places), 6)
     for method in ("panoloc", "baseline"):
         assert figures[method]["within_25_m"] > 0.8
         assert figures[method]["median_heading_error_deg"] < 25

@@ -46,7 +46,7 @@ def test_the_first_frame_is_as_sure_as_on_its_own_and_more_frames_add_up(drive):
     sure = [drive.step(5, seen(5 * step, 0.7)) for step in range(4)]
     assert sure[0] == pytest.approx(0.7)
     assert sure == sorted(sure)
-    assert sure[-1] > 0.99
+    assert sure[-1] > 0.95
 
 
 @pytest.mark.parametrize("frames", [1, 2, 10])

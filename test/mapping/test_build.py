@@ -75,7 +75,7 @@ def test_a_stuck_heading_that_cannot_be_derived_is_refused_unless_trusted(street
     with pytest.raises(PanolocError, match="heading column of positions"):
         build_map(street, tmp_path / "map")
     built = build_map(street, tmp_path / "map", config=BuildConfig(trust_headings=True))
-    assert built.places.poses["heading_deg"].tolist() == [0, 0]
+    assert built.places.poses["heading_deg"].tolist() == pytest.approx([0, 0], abs=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -107,7 +107,7 @@ def test_the_runtimes_calls_fit_the_bindings_and_give_the_same_fix(demo, localiz
 
 def test_many_shapes_hold_no_more_memory_than_a_few(small, device):
     model, sizes = open_models(small, INSIST)["descriptor"], []
-    for width in range(32, 46):
+    for width in range(32, 70):
         model(pixels=np.zeros((32, width, 3), np.uint8))
         sizes.append(len(device.memory))
     assert sizes[-1] == sizes[-5]

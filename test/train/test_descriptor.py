@@ -67,6 +67,7 @@ def test_steps_lower_the_loss_and_change_only_the_last_stage(
         return loss(student, *arguments)
 
     monkeypatch.setattr(descriptor, "_loss", watched)
+    monkeypatch.setattr("shutil.rmtree", lambda *_, **__: None)  # the features are read again below
     config = TrainConfig(model=thin, pooling=pooling, layers="last-stage", epochs=1, views_per_panorama=1)
     descriptor.train_descriptor(streets, out := tmp_path / "model.safetensors", None, config)
     with torch.no_grad():
@@ -116,10 +117,10 @@ def test_the_losses_against_their_definitions():
     )
     ours, theirs = query @ positive, torch.stack(negatives) @ query
     pairs = torch.stack([ours.expand(3), theirs], 1) / 0.07
-    assert losses.two_way_softmax(ours, theirs) == pytest.approx(-pairs.log_softmax(1)[:, 0].mean(), rel=1e-4)
+    assert torch.isclose(losses.two_way_softmax(ours, theirs), -pairs.log_softmax(1)[:, 0].mean(), rtol=1e-4)
     hinges = sum(max(0, losses.MARGIN - (query - one).norm()) ** 2 for one in negatives)
-    assert losses.contrastive(ours, theirs) == pytest.approx(
-        ((query - positive).norm() ** 2 + hinges) / 2, rel=1e-4
+    assert torch.isclose(
+        losses.contrastive(ours, theirs), ((query - positive).norm() ** 2 + hinges) / 2, rtol=1e-4
     )
     soft = -((theirs / 0.05).softmax(0) * (-theirs / 0.07).log_softmax(0)).sum()
-    assert losses.region_supervision(-theirs, theirs, 3) == pytest.approx(soft / 2, rel=1e-4)
+    assert torch.isclose(losses.region_supervision(-theirs, theirs, 3), soft / 2, rtol=1e-4)

@@ -1,0 +1,58 @@
+"""A map's place cells: the places, and the Gaussian mixture that tells them apart in the latent space."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from panoloc_core.arrays import Array
+
+NOWHERE = "none"  # the name of "none of these"
+
+
+def log_densities(codes: Array, means: Array, log_variances: Array) -> Array:
+    """(codes, components), up to a constant. It takes numpy arrays or torch tensors."""
+    precisions = np.e**-log_variances
+    squares = codes**2 @ precisions.T - 2 * codes @ (means * precisions).T + (means**2 * precisions).sum(-1)
+    densities: Array = -0.5 * (squares + log_variances.sum(-1))
+    return densities
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """A row for each place, and a last one for the background."""
+
+    means: Array
+    log_variances: Array
+    calibration: (
+        Array  # the inverse of a temperature, and the log of the background's prior against a place's
+    )
+
+    def logits(self, codes: Array) -> Array:
+        logits = self.calibration[0] * log_densities(codes.astype(float), self.means, self.log_variances)
+        logits[:, -1] += self.calibration[1]
+        return np.asarray(logits)
+
+    def probabilities(self, codes: Array) -> Array:
+        """Lyu's equation 4.18."""
+        logits = self.logits(codes)
+        return np.asarray(np.exp(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)))
+
+
+@dataclass(frozen=True)
+class Cells:
+    names: list[str]
+    mixture: Mixture
+    centres_m: Array  # Earth-centred; NaN for a place that was given without a position
+    of_panorama: Array  # each panorama's place, or -1
+
+    @cached_property
+    def ids(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.names)}
+
+    def most_likely(self, code: Array, count: int) -> dict[str, float]:
+        """Best first. NOWHERE is always among them."""
+        chances, names = self.mixture.probabilities(code[None])[0], [*self.names, NOWHERE]
+        order = np.argsort(-chances, kind="stable")
+        order = order[(np.arange(len(order)) < count) | (order == len(self.names))]
+        return {names[one]: round(float(chances[one]), 6) for one in order}

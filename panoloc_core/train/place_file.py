@@ -1,0 +1,80 @@
+"""A trained place model, with all that belongs to it, and its file."""
+
+import hashlib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from panoloc_core.arrays import Array
+from panoloc_core.errors import PanolocError
+from panoloc_core.geometry.geodesy import distance_m
+from panoloc_core.maps.schema import Placing
+from panoloc_core.nets.trained import Card, Trained, arrays_of, read_trained, write_trained
+from panoloc_core.nets.vae import Vae
+from panoloc_core.train.vae import pose_features
+
+_KIND = "places"
+_OWN = ("calibration", "centres_m", "points_m", "labels")
+_KNOWN_WITHIN_M = 50.0
+
+
+@dataclass(frozen=True)
+class PlaceFile:
+    vae: Vae
+    placing: Placing
+    calibration: Array
+    centres_m: Array
+    points_m: Array  # where its images were taken,
+    labels: Array  # and their places
+    head: dict[str, Array] = field(default_factory=dict)  # its own, if it observes tokens
+    descriptor: str = ""  # the digest of the map's, if it observes that
+    licence: str = ""
+
+    def write(self, path: Path) -> None:
+        settings = {
+            "vae": self.vae.settings,
+            "placing": self.placing.model_dump(),
+            "descriptor": self.descriptor,
+        }
+        arrays = {f"vae.{name}": array for name, array in arrays_of(self.vae).items()}
+        arrays |= {f"head.{name}": array for name, array in self.head.items()}
+        arrays |= {name: getattr(self, name) for name in _OWN}
+        write_trained(path, Card(kind=_KIND, settings=settings, licence=self.licence), arrays)
+
+    @classmethod
+    def read(cls, path: Path) -> "PlaceFile":
+        file = read_trained(path, _KIND)
+        settings = file.card.settings
+
+        def part(prefix: str) -> dict[str, Array]:
+            return {
+                name.removeprefix(prefix): a for name, a in file.arrays.items() if name.startswith(prefix)
+            }
+
+        vae = Trained(path, Card(kind=_KIND, settings=settings["vae"]), part("vae.")).load(Vae)
+        own = {name: file.arrays[name] for name in _OWN}
+        more = {"head": part("head."), "descriptor": settings["descriptor"], "licence": file.card.licence}
+        return cls(vae, Placing(**settings["placing"]), **own, **more)  # type: ignore[arg-type]
+
+    def place_at(self, ecef_m: Array) -> int:
+        """That of the nearest image, or -1 if none is near."""
+        apart_m = np.nan_to_num(distance_m(self.points_m, ecef_m), nan=np.inf)
+        return int(self.labels[apart_m.argmin()]) if apart_m.min() <= _KNOWN_WITHIN_M else -1
+
+    def render(self, ecef_m: Array, heading_deg: float) -> Array:
+        """What a holistic model expects a camera to see there."""
+        if self.vae.settings["kind"] != "holistic" or self.placing.observes != "pixels":
+            raise PanolocError("only a model from 'train places --kind holistic --input pixels' renders")
+        if (place := self.place_at(ecef_m)) < 0:
+            raise PanolocError(f"it knows no place within {_KNOWN_WITHIN_M:g} m of that position")
+        poses = pose_features(self.centres_m[[place]], ecef_m[None], np.array([heading_deg]))
+        with torch.inference_mode():
+            return np.asarray(
+                self.vae.render(torch.tensor([place]), torch.tensor(poses))[0].round(), np.uint8
+            )
+
+
+def descriptor_digest(head: dict[str, Array]) -> str:
+    return hashlib.sha256(head["reduce.matrix"].tobytes()).hexdigest()[:16]

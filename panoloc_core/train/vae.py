@@ -1,0 +1,235 @@
+"""Training Lyu's three place models, with the settings of the thesis's chapter 5."""
+
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from scipy.optimize import minimize
+from scipy.spatial import KDTree
+from scipy.special import log_softmax
+from torch import Tensor
+from torch.nn import functional
+
+from panoloc_core.arrays import Array, unit
+from panoloc_core.config import PlaceConfig
+from panoloc_core.geometry.geodesy import offsets_enu_m
+from panoloc_core.maps.cells import Mixture, log_densities
+from panoloc_core.nets.vae import Vae
+from panoloc_core.runtime.pytorch import choose_device
+from panoloc_core.runtime.threads import limit_threads
+from panoloc_core.train import vae_losses as losses
+from panoloc_core.train.division import Division
+from panoloc_core.train.loop import run_steps, seeded
+from panoloc_core.train.observations import Observations
+from panoloc_core.train.vae_start import started, strangers
+
+BATCH, RATE = 128, 1e-3
+TRIPLET_WEIGHT, TRIPLET_MARGIN = 0.05, 5.0  # table 5.1
+MIXTURE_WEIGHT = 0.02  # section 5.2.3
+HOLISTIC_WEIGHT, PLACE_SIGMA = 0.002, 0.01  # table 5.4
+_POSITIVE_M, _NEGATIVE_M, _GEOGRAPHIC_MARGIN = 10.0, 50.0, 1.0
+_POSITION_SIGMA_M = 3.0
+_STRANGERS = 0.2  # of a batch of descriptors
+_LIKENESS = (0.3, 0.9)  # of a frame's descriptor to its window's
+_SHIFT_PX = 4
+_POSE_SCALES_M = (80.0, 40.0, 20.0, 10.0)
+
+
+@dataclass(frozen=True)
+class Batch:
+    inputs: Tensor
+    targets: Tensor  # what the decoder is to give
+    labels: Tensor  # the background's is the number of places
+    apart_m: Tensor
+    poses: Tensor | None
+
+
+class Batches:
+    def __init__(self, seen: Observations, division: Division, config: PlaceConfig) -> None:
+        self._seen, self._division, self._kind = seen, division, config.kind
+        self.labels = division.of[seen.items] % (len(division.names) + 1)
+        self._tree = KDTree(division.centres_m) if division.weak else None
+        self.device = choose_device(config.device)
+
+    def __call__(self, random: np.random.Generator) -> Batch:
+        chosen = random.integers(len(self._seen), size=BATCH)
+        seen, labels, poses = self._seen[chosen], self.labels[chosen], None
+        inputs = targets = seen.inputs.astype(np.float32)
+        points_m = seen.ecef_m - self._seen.ecef_m[0]
+        if self._tree:  # a position says only which places are likely
+            labels = self._tree.query(seen.ecef_m + random.normal(0, _POSITION_SIGMA_M, (BATCH, 3)))[1]
+        if self._kind == "holistic":
+            poses = self._tensor(
+                pose_features(self._division.centres_m[labels], seen.ecef_m, seen.headings_deg)
+            )
+        elif inputs.ndim > 2:
+            inputs = targets = _jittered(inputs, random)
+        else:
+            likeness = random.uniform(*_LIKENESS, (BATCH, 1)).astype(np.float32)
+            off = slice(int(_STRANGERS * BATCH))
+            likeness[off], labels[off], points_m[off] = 0, len(self._division.names), np.nan
+            inputs = unit(
+                likeness * inputs + np.sqrt(1 - likeness**2) * strangers(self._seen.inputs, BATCH, random)
+            )
+            targets[off] = inputs[off]
+        apart_m = np.linalg.norm(points_m - points_m[:, None], axis=-1)
+        tensor = self._tensor
+        return Batch(tensor(inputs), tensor(targets), tensor(labels.astype(np.int64)), tensor(apart_m), poses)
+
+    def _tensor(self, array: Array) -> Tensor:
+        return torch.tensor(array, device=self.device)
+
+
+def _jittered(pixels: Array, random: np.random.Generator) -> Array:
+    """Shifted a little, and a little brighter or darker."""
+    side, pad = pixels.shape[1], (_SHIFT_PX, _SHIFT_PX)
+    padded, shifts = (
+        np.pad(pixels, ((0, 0), pad, pad, (0, 0)), "edge"),
+        random.integers(2 * _SHIFT_PX + 1, size=(BATCH, 2)),
+    )
+    cut = np.stack([one[y : y + side, x : x + side] for one, (y, x) in zip(padded, shifts, strict=True)])
+    return np.asarray((cut * random.uniform(0.8, 1.2, (BATCH, 1, 1, 1)).astype(np.float32)).clip(0, 255))
+
+
+def pose_features(centres_m: Array, ecef_m: Array, headings_deg: Array) -> Array:
+    """Waves of the position in its place and of the heading, which unlike a quaternion have no jump."""
+    across = offsets_enu_m(centres_m, ecef_m)[:, :2, None] * np.pi / _POSE_SCALES_M
+    phases = np.column_stack(
+        [across.reshape(len(across), -1), np.radians(headings_deg)[:, None] * np.arange(1, 13)]
+    )
+    return np.hstack([np.sin(phases), np.cos(phases)]).astype(np.float32)
+
+
+def fit_vae(seen: Observations, division: Division, config: PlaceConfig, work: Path) -> Vae:
+    batches = Batches(seen, division, config)
+    with seeded(config.seed), limit_threads(config.thread_count):
+        model = started(config.kind, seen, batches.labels, len(division.names), config.seed).to(
+            batches.device
+        )
+    loss_of = {"triplet": _triplet_loss, "holistic": _holistic_loss}.get(
+        config.kind, _mixture_loss(division.weak)
+    )
+    optimizer = torch.optim.Adam([one for one in model.parameters() if one.requires_grad], RATE)
+    data = [zlib.crc32(np.ascontiguousarray(one).data) for one in (seen.inputs, seen.ecef_m, batches.labels)]
+    run_steps(model, optimizer, lambda random: loss_of(model, batches(random)), config, work, data)
+    _settle(model.cpu(), seen, division, batches.labels)
+    return model
+
+
+def _reconstruction(model: Vae, codes: Tensor, batch: Batch) -> Tensor:
+    """The mean square on a scale of -1 to 1, or the squared distance of descriptors."""
+    errors = (model.decoder.forward(codes) - batch.targets) ** 2
+    return errors.mean() / 127.5**2 if errors.ndim > 2 else errors.sum(1).mean()
+
+
+def _standard(like: Tensor) -> losses.Gaussian:
+    return torch.zeros_like(like), torch.zeros_like(like)
+
+
+def _triplet_loss(model: Vae, batch: Batch) -> Tensor:
+    """Equation 5.2."""
+    posterior, same = model.encode(batch.inputs)[:2], batch.labels[:, None] == batch.labels
+    apart = losses.triplet(losses.symmetric_kls(posterior), same, ~same, TRIPLET_MARGIN)
+    prior = losses.kl(posterior, _standard(posterior[0])).mean() / model.latent
+    return _reconstruction(model, losses.sampled(posterior), batch) + TRIPLET_WEIGHT * (prior + apart)
+
+
+def _mixture_loss(weak: bool) -> Callable[[Vae, Batch], Tensor]:
+    """Equation 4.22. With positions alone, the place is drawn from what they allow, and 4.27 is added."""
+
+    def loss(model: Vae, batch: Batch) -> Tensor:
+        posterior = model.encode(batch.inputs)[:2]
+        codes, prior = (
+            losses.sampled(posterior),
+            (model.means[batch.labels], model.log_variances[batch.labels]),
+        )
+        logits: Tensor = log_densities(codes, model.means, model.log_variances)  # type: ignore[arg-type, assignment]
+        terms = losses.kl(posterior, prior).mean() / model.latent + functional.cross_entropy(
+            logits, batch.labels
+        )
+        if weak:
+            near = (batch.apart_m < _POSITIVE_M).fill_diagonal_(False)
+            terms = terms + losses.geographic(
+                logits.softmax(1), near, batch.apart_m > _NEGATIVE_M, _GEOGRAPHIC_MARGIN
+            )
+        return _reconstruction(model, codes, batch) + MIXTURE_WEIGHT * terms
+
+    return loss
+
+
+def _holistic_loss(model: Vae, batch: Batch) -> Tensor:
+    """Equation 4.33. Two things keep the view out of the latent variables, so that the pose has to give it.
+
+    A place's r is the mean over its images, and half of the images are drawn with z from its prior.
+    """
+    assert batch.poses is not None
+    mean, log_variance, own = model.encode(batch.inputs, batch.poses)
+    same = (batch.labels[:, None] == batch.labels).float().fill_diagonal_(1e-3)
+    place = same @ own / same.sum(1, keepdim=True), torch.full_like(own, 2 * np.log(PLACE_SIGMA))
+    told = torch.arange(len(mean), device=mean.device)[:, None] % 2
+    codes = torch.cat(
+        [losses.sampled((mean * told, log_variance * told)), losses.sampled(place), batch.poses], 1
+    )
+    priors = sum(
+        losses.kl(one, _standard(one[0])).mean() / one[0].shape[1] for one in ((mean, log_variance), place)
+    )
+    return _reconstruction(model, codes, batch) + HOLISTIC_WEIGHT * priors
+
+
+def encoded(model: Vae, inputs: Array, poses: Array | None = None) -> Array:
+    """The means of z, or with `poses`, the holistic model's r."""
+    parts = []
+    with torch.inference_mode():
+        for first in range(0, len(inputs), 512):
+            given = (torch.tensor(a[first : first + 512]).float() for a in (inputs, poses) if a is not None)
+            parts.append(model.encode(*given)[0 if poses is None else 2].numpy())
+    return np.concatenate(parts)
+
+
+def _settle(model: Vae, seen: Observations, division: Division, labels: Array) -> None:
+    """Give each place the Gaussian of its codes, where training has not."""
+    kind, pixels = model.settings["kind"], seen.inputs.ndim > 2
+    if kind == "mixture" and not pixels:
+        return
+    poses = (
+        pose_features(division.centres_m[labels], seen.ecef_m, seen.headings_deg)
+        if kind == "holistic"
+        else None
+    )
+    codes = encoded(model, seen.inputs, poses)
+    for place in np.unique(labels) if kind != "mixture" else ():
+        model.means.data[place] = torch.tensor(codes[labels == place].mean(axis=0))
+    if kind == "triplet":
+        scatter = (codes - model.means.data.numpy()[labels]).var(axis=0)
+        model.log_variances.data[:] = torch.tensor(np.log(scatter + scatter.mean() + 1e-8))
+    if len(division.names) not in labels:  # nothing showed the background, so it is all places at once
+        model.means.data[-1] = torch.tensor(codes.mean(axis=0))
+        model.log_variances.data[-1] = (
+            torch.tensor(codes.var(axis=0) + 1e-8).log().maximum(model.log_variances.data[0])
+        )
+
+
+def mixture_of(model: Vae, calibration: Array | tuple[float, float] = (1.0, 0.0)) -> Mixture:
+    return Mixture(model.means.detach().numpy(), model.log_variances.detach().numpy(), np.array(calibration))
+
+
+def calibrated(logits: Array, labels: Array, weights: Array) -> Array:
+    """A temperature and the background's prior, from observations that training never saw.
+
+    The prior moves only if some of them are from the background.
+    """
+    background = np.arange(logits.shape[1]) == logits.shape[1] - 1
+
+    def loss(values: Array) -> float:
+        logs = log_softmax(np.exp(values[0]) * logits + values[1] * background, axis=1)
+        # A floor keeps a few views that look like another place from flattening all the rest.
+        return float(
+            -weights @ np.log(np.exp(logs[np.arange(len(labels)), labels]) + 1e-3) + values @ values / 4
+        )
+
+    free = 20 * background[labels].any()
+    found = minimize(loss, np.zeros(2), bounds=[(-6, 3), (-free, free)]).x
+    return np.array([np.exp(found[0]), found[1]])
