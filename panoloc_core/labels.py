@@ -23,6 +23,7 @@ class Category(IntEnum):
     FLAT = 6
 
 
+PASSING = [Category.PERSON, Category.VEHICLE]
 MASK_COLOURS = np.zeros((256, 3), np.uint8)
 MASK_COLOURS[: len(Category)] = [
     (150, 140, 130),

@@ -9,7 +9,7 @@ from panoloc_core import BuildConfig, build_map
 
 from support import copy_street
 
-MODELS = ("sfrs", "gem")
+MODELS = {"sfrs": "default", "gem": "none"}  # and their segmenters
 
 
 def build_cnn_maps(demo):
@@ -17,7 +17,7 @@ def build_cnn_maps(demo):
     copy_street(demo, street)
     with patch("panoloc_core.mapping.views.MIN_VIEWS", 24):
         for model in MODELS:
-            build_map(street, demo / f"map-{model}", config=BuildConfig(model=model))
+            build_map(street, demo / f"map-{model}", config=BuildConfig(model=model, segmenter=MODELS[model]))
 
 
 if __name__ == "__main__":

@@ -7,7 +7,9 @@ import sys
 from pathlib import Path
 
 from PIL import ExifTags, Image
+from typer.testing import CliRunner
 
+from panoloc_core.cli.main import app
 from panoloc_core.geometry.geodesy import distance_m, to_ecef
 from panoloc_core.geometry.rotations import wrap_deg
 from panoloc_core.town.dataset import DATUM
@@ -19,6 +21,13 @@ COMMAND = [sys.executable, "-m", "panoloc_core"]
 
 def panoloc(*arguments):
     return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=600)
+
+
+def command(*arguments):
+    """What a command prints. It runs in this process, which saves importing torch again."""
+    run = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert run.exit_code == 0, run.output
+    return run.stdout
 
 
 def read_csv(path):
@@ -87,4 +96,18 @@ def crop_tags(full_width, left, top, width, height):
         "CroppedAreaTopPixels": top,
         "CroppedAreaImageWidthPixels": width,
         "CroppedAreaImageHeightPixels": height,
+    }
+
+
+def square(east_m, north_m, half_m):
+    """A GeoJSON ring in the town."""
+    corners = ((-1, -1), (1, -1), (1, 1), (-1, 1), (-1, -1))
+    return [list(DATUM.to_geodetic(east_m + half_m * x, north_m + half_m * y))[::-1] for x, y in corners]
+
+
+def feature(name, coordinates, kind="Polygon"):
+    return {
+        "type": "Feature",
+        "properties": {"Name": name},
+        "geometry": {"type": kind, "coordinates": coordinates},
     }

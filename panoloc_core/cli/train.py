@@ -65,10 +65,9 @@ def descriptor(
     with build_extra():
         from panoloc_core.train.descriptor import train_descriptor
 
-    recalls = train_descriptor(panoramas, out, positions, config)
-    best = recalls.index(max(recalls))
-    outcome = f"{recalls[best]:.3f} after {best - 1} epochs" if best else "nothing did better, so it is kept"
-    print(f"Wrote {out}. Recall on the streets left out: {recalls[0]:.3f} at the start, {outcome}")
+    found = train_descriptor(panoramas, out, positions, config)
+    end = "which is kept" if found.epochs is None else f"{found.recall:.3f} after {found.epochs} epochs"
+    print(f"Wrote {out}. Recall on the streets left out: {found.first_recall:.3f} at the start, {end}")
 
 
 @train_app.command()

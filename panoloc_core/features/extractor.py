@@ -1,7 +1,7 @@
 """All the networks of a map, run on a frame or on a panorama."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,9 +12,9 @@ from panoloc_core.features.keypoints import AlikedDetector, Keypoints, SiftDetec
 from panoloc_core.features.masks import HeadSegmenter, Segmenter, UnetSegmenter
 from panoloc_core.features.scene import encoder_inputs
 from panoloc_core.features.trunks import TokenTrunk, Trunk, make_trunk
-from panoloc_core.features.warp import Strip
+from panoloc_core.features.warp import MIN_TOKENS, Strip
 from panoloc_core.geometry import grid
-from panoloc_core.labels import LABELS
+from panoloc_core.labels import LABELS, PASSING
 from panoloc_core.maps.schema import (
     BACKBONE,
     DESCRIPTOR,
@@ -26,6 +26,8 @@ from panoloc_core.maps.schema import (
 )
 from panoloc_core.runtime.model import Model
 from panoloc_core.stopwatch import Stopwatch
+
+_MOSTLY = 0.6
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,25 @@ class Features:
     def pooled(self) -> Array:
         """What the descriptor is made from."""
         return self.tokens if self.own is None else self.own
+
+    def lasting(self, centre_deg: float) -> "Features":
+        """A frame's, without those on vehicles and people, unless little else is in view.
+
+        The sky stays: leaving it out as well measured no better.
+        """
+        if self.mask is None:
+            return self
+        passing, keypoints = np.isin(self.mask, PASSING), self.keypoints
+        shares = passing.reshape(grid.ROWS, grid.MASK_PX, -1, grid.MASK_PX).mean(axis=(1, 3))
+        tokens = self.tokens * (shares <= _MOSTLY)[..., None]
+        if tokens.any(axis=-1).sum() < MIN_TOKENS:
+            return self
+        if keypoints:
+            corner_deg = centre_deg - tokens.shape[1] * grid.TOKEN_DEG / 2, grid.TOP_DEG
+            x, y = (np.abs(keypoints.angles_deg - corner_deg) * grid.MASK_PX / grid.TOKEN_DEG).astype(int).T
+            kept = ~passing[y, x]
+            keypoints = Keypoints(keypoints.angles_deg[kept], keypoints.descriptors[kept])
+        return replace(self, tokens=tokens, keypoints=keypoints)
 
 
 class Extractor:

@@ -9,14 +9,14 @@ import numpy as np
 from panoloc_core.arrays import Array
 from panoloc_core.features.masks import enlarged, resized_labels
 from panoloc_core.geometry import grid
-from panoloc_core.labels import UNKNOWN, Category, depth_bins
+from panoloc_core.labels import PASSING, UNKNOWN, Category, depth_bins
 from panoloc_core.maps.schema import MODALITIES
 from panoloc_core.runtime.model import Model
 
 DEPTH_RANGE_M = (1.0, 150.0)
 _WINDOW_PX = grid.WINDOW_COLUMNS * grid.MASK_PX
 _LASTING = np.arange(256, dtype=np.uint8)
-_LASTING[[Category.PERSON, Category.VEHICLE]] = UNKNOWN
+_LASTING[PASSING] = UNKNOWN
 
 
 @dataclass(frozen=True)

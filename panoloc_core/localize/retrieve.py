@@ -60,7 +60,7 @@ class Retrieval:
 def search(
     places: Places, heads: Heads, features: Features, centre_deg: float, excluded: Array | None = None
 ) -> Retrieval:
-    descriptor = heads.descriptor.describe_view(features.pooled)
+    descriptor, features = heads.descriptor.describe_view(features.pooled), features.lasting(centre_deg)
     keypoints = (
         features.keypoints.projected(heads.keypoints) if features.keypoints and heads.keypoints else None
     )

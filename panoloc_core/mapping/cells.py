@@ -49,7 +49,7 @@ def check_descriptor(file: PlaceFile, heads: Heads, config: BuildConfig) -> None
 def fit_cells(
     places: Places, division: Division, heads: Heads, views: list[View], config: BuildConfig, work: Path
 ) -> PlaceFile:
-    settings = PlaceConfig(steps=_STEPS, seed=config.seed, threads=config.threads, device="cpu")
+    settings = PlaceConfig(steps=_STEPS, seed=config.seed, threads=1, device="cpu")  # too small to share
     seen = windows_of(places)
     trials = [_trials(places, seen, division, heads, views, settings, work, fold) for fold in range(_FOLDS)]
     logits, labels, off_map = map(np.concatenate, zip(*trials, strict=True))

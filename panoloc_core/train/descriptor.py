@@ -2,7 +2,7 @@
 
 import copy
 import logging
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -24,7 +24,7 @@ from panoloc_core.train import losses
 from panoloc_core.train.fit import complete_head
 from panoloc_core.train.loop import training
 from panoloc_core.train.mining import Example, mine, read
-from panoloc_core.train.resume import Progress
+from panoloc_core.train.resume import Progress, latest_good
 from panoloc_core.train.running import Running
 from panoloc_core.train.stash import Stash
 from panoloc_core.train.streets import Streets, extract_streets, positions_m, split
@@ -39,18 +39,20 @@ _NETWORK_STEP = 0.001
 _GEM_NEGATIVES = 5
 
 
-def train_descriptor(folder: Path, out: Path, positions: Path | None, config: TrainConfig) -> list[float]:
-    """Write the epoch with the best recall on the streets left out.
+@dataclass(frozen=True)
+class Outcome:
+    first_recall: float
+    recall: float
+    epochs: int | None  # None where training did harm, and the start was written
 
-    Gives that recall at the start, after the whitening, and after each epoch.
-    """
+
+def train_descriptor(folder: Path, out: Path, positions: Path | None, config: TrainConfig) -> Outcome:
+    """Write the last epoch that is not clearly worse than the best, on the streets left out."""
     with training(out) as work:
         return _train_in(work, folder, out, positions, config)
 
 
-def _train_in(
-    work: Path, folder: Path, out: Path, positions: Path | None, config: TrainConfig
-) -> list[float]:
+def _train_in(work: Path, folder: Path, out: Path, positions: Path | None, config: TrainConfig) -> Outcome:
     found = read_panoramas(folder, positions, Skipped())
     samples = sample_bands(folder, found)
     with about(folder):
@@ -82,10 +84,12 @@ def _train_in(
         job = key, start.name, [*map(identity, found)], streets.ecef_m.tolist()
         progress = _train(student, streets, Stash(work, *job, config.model_dump(exclude={"threads"})), config)
     arrays = best.head_arrays() | start.head
-    if max(progress.recalls) > first_recall:
+    queries = len(streets.left_out) * config.views_per_panorama
+    recall = progress.recalls[epoch := latest_good(progress.recalls, queries)]
+    if improved := latest_good([first_recall, recall], queries):
         best, arrays = progress.best, progress.best.head_arrays()
     write_descriptor(out, start, arrays, best.cnn or cnn)
-    return [first_recall, *progress.recalls]
+    return Outcome(first_recall, recall, epoch if improved else None)
 
 
 def _first_student(start: Descriptor, cnn: Cnn | None, streets: Streets, config: TrainConfig) -> Student:
@@ -109,7 +113,7 @@ def _train(student: Student, streets: Streets, checkpoint: Stash, config: TrainC
         epoch = len(progress.recalls)
         examples, recall = mine(student, streets, config.views_per_panorama, config.seed)
         log.info("After %d of %d epochs: recall %.3f on the streets left out", epoch, config.epochs, recall)
-        progress.judge(recall)
+        progress.judge(recall, len(streets.left_out) * config.views_per_panorama)
         if epoch == config.epochs:
             return progress
         generation = epoch * generations // config.epochs

@@ -18,7 +18,7 @@ from panoloc_core.inputs.tables import read_table
 from panoloc_core.maps.cells import NOWHERE
 
 MAX_PLACES = 5000
-_REACH_M = 33.0  # a cover with this radius gives places about 50 m across
+_REACH_M = 52.0  # a cover with this radius gives places about 50 m across
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,13 @@ class Checkpoint:
         self._stash.write(numbers=np.array(numbers), **arrays)
 
 
+def latest_good(recalls: list[float], queries: int) -> int:
+    """The last that is within a standard error of the best. Few queries cannot tell those apart."""
+    best = max(recalls)
+    slack = (max(best * (1 - best), 0) / queries) ** 0.5
+    return max(number for number, recall in enumerate(recalls) if recall >= best - slack)
+
+
 class Progress(Generic[M]):
     """Takes up the checkpoint if there is one, and keeps a copy of the model that was judged best."""
 
@@ -51,10 +58,10 @@ class Progress(Generic[M]):
         if self.recalls:
             log.info("Resuming after epoch %d", len(self.recalls))
 
-    def judge(self, recall: float) -> None:
-        if recall > max(self.recalls, default=-1):
-            self.best.load_state_dict(self._model.state_dict())
+    def judge(self, recall: float, queries: int) -> None:
         self.recalls.append(recall)
+        if latest_good(self.recalls, queries) == len(self.recalls) - 1:
+            self.best.load_state_dict(self._model.state_dict())
 
     def save(self) -> None:
         self._checkpoint.save(self.recalls)

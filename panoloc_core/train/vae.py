@@ -27,6 +27,7 @@ from panoloc_core.train.observations import Observations
 from panoloc_core.train.vae_start import started, strangers
 
 BATCH, RATE = 128, 1e-3
+_GENTLE_RATE = 2e-4  # for a classifier of descriptors, which starts near its best
 TRIPLET_WEIGHT, TRIPLET_MARGIN = 0.05, 5.0  # table 5.1
 MIXTURE_WEIGHT = 0.02  # section 5.2.3
 HOLISTIC_WEIGHT, PLACE_SIGMA = 0.002, 0.01  # table 5.4
@@ -112,7 +113,12 @@ def fit_vae(seen: Observations, division: Division, config: PlaceConfig, work: P
     loss_of = {"triplet": _triplet_loss, "holistic": _holistic_loss}.get(
         config.kind, _mixture_loss(division.weak)
     )
-    optimizer = torch.optim.Adam([one for one in model.parameters() if one.requires_grad], RATE)
+    rate = _GENTLE_RATE if seen.inputs.ndim == 2 and config.kind != "holistic" else RATE
+    parts = [
+        {"params": model.decoder.parameters(), "lr": RATE},
+        {"params": [*model.encoder.parameters(), model.means, model.log_variances]},
+    ]
+    optimizer = torch.optim.Adam(parts, rate)
     data = [zlib.crc32(np.ascontiguousarray(one).data) for one in (seen.inputs, seen.ecef_m, batches.labels)]
     run_steps(model, optimizer, lambda random: loss_of(model, batches(random)), config, work, data)
     _settle(model.cpu(), seen, division, batches.labels)

@@ -11,8 +11,8 @@ from panoloc_core.nets.vae_layers import FeatureEncoder
 from panoloc_core.train.observations import Observations
 
 _VIEWS_A_KEY, _MOST_KEYS = 8, 16_000
-_SHARPNESS = 1.5  # logits for each standard deviation of the similarities between strangers
-_STRANGERS_KEPT_OUT = 0.8
+_SHARPNESS = 1.3  # logits for each standard deviation of the similarities between strangers
+_STRANGERS_KEPT_OUT = 0.6
 _FAR_M = 50.0
 _PROBES = 1000
 _START_LOG_VARIANCE = -2.0

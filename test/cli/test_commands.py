@@ -3,13 +3,11 @@ import shutil
 from xml.etree import ElementTree
 
 import pytest
-from typer.testing import CliRunner
 
 from panoloc_core import Camera, Config, __version__, build_map
-from panoloc_core.cli.main import app
 from panoloc_core.config import load_config
 
-from support import ROOT, panoloc, read_csv, write_csv
+from support import ROOT, command, panoloc, read_csv, write_csv
 
 
 def test_localize_matches_the_python_api_and_goes_on_past_a_bad_frame(demo, localizer, tmp_path):
@@ -76,8 +74,9 @@ def test_bench_runs_both_methods_on_the_same_frames(demo, street, tmp_path, few_
         )
 
     frames = list(filter(near, rows))[2:8]
-    arguments = ["bench", str(tmp_path / "map"), str(write_csv(tmp_path / "frames.csv", frames)), "--json"]
-    figures = json.loads(CliRunner().invoke(app, arguments, catch_exceptions=False).stdout)
+    figures = json.loads(
+        command("bench", tmp_path / "map", write_csv(tmp_path / "frames.csv", frames), "--json")
+    )
     assert (figures["panoramas"], figures["frames"]) == (len(built.places), 6)
     for method in ("panoloc", "baseline"):
         assert figures[method]["within_25_m"] > 0.8

@@ -109,7 +109,9 @@ def test_a_map_of_format_1_still_localizes_from_its_candidates(demo, town, copy)
             name: array for name, array in new.head.items() if name.startswith(("whiten", "vlad", "reduce"))
         }
         save_file(head, writer.draft / "head.safetensors")
-        meta = new.meta.model_dump(exclude={"retrieving", "keypoints", "suspects"})
+        meta = new.meta.model_dump(
+            exclude={"retrieving", "keypoints", "suspects", "scenery", "placing", "licences"}
+        )
         weights = {"agreement": 2, "lead": 3, "support": 1, "similarity": 1, "tokens": 0}
         meta["calibration"] = {"weights": weights, "bias": 5, "sigma_scale": 1, "heading_sigma_scale": 1}
         (writer.draft / "meta.json").write_text(json.dumps(meta))

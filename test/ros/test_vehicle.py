@@ -25,6 +25,7 @@ from rcl_interfaces.srv import DescribeParameters
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import Image, PointCloud2
 from sensor_msgs_py.point_cloud2 import read_points
+from std_msgs.msg import String
 from tf2_msgs.msg import TFMessage
 from vehicle import ARGUMENTS, DEMO, FRONT, HAS_GEOPOSE, LATCHED, Vehicle, live, raw_image
 
@@ -34,6 +35,7 @@ from panoloc_core.geometry.geodesy import distance_m, to_ecef
 from panoloc_core.geometry.rotations import wrap_deg
 from panoloc_core.inputs.images import read_rgb
 from panoloc_core.inputs.messages import stamp_ns
+from panoloc_core.labels import Category
 from panoloc_core.maps.map import Map
 from panoloc_core.maps.writer import write_map
 from panoloc_core.town import bag
@@ -91,6 +93,29 @@ class TestVehicle(unittest.TestCase):
 
     def test_the_environment_has_no_torch(self):
         assert importlib.util.find_spec("torch") is None
+
+    def test_the_scores_the_mask_the_depth_and_the_places(self):
+        car = self.car
+        kinds = {"scores": PointCloud2, "places": PointCloud2, "mask": Image, "depth": Image}
+        for topic, kind in (kinds | {"place": String}).items():
+            car.listen(topic, kind)
+        car.mount("scene")
+        scores, places, mask, depth = (car.answer(topic, "scene", VIEW) for topic in kinds)
+        names = {"x", "y", "z", "panorama", "similarity", "agreement", "semantic", "depth", "fused"}
+        assert (from_cloud(scores).keys(), scores.width) == (names, 20)
+
+        categories = np.frombuffer(mask.data, np.uint8).reshape(mask.height, mask.width)
+        depth_m = np.frombuffer(depth.data, np.float32).reshape(categories.shape)
+        assert (mask.encoding, depth.encoding) == ("mono8", "32FC1")
+        assert categories[-1, mask.width // 2] == Category.FLAT
+        assert 3 < depth_m[-1, mask.width // 2] < 12
+
+        cloud = {name: values[:, 0] for name, values in from_cloud(places).items()}
+        assert places.header.frame_id == "map"
+        assert cloud["probability"].sum() == pytest.approx(1, abs=1e-3)
+        assert np.isnan(cloud["x"][cloud["id"] == -1]).tolist() == [True]
+        assert math.dist((cloud["x"][0], cloud["y"][0]), MAP.datum.to_enu(HERE_ECEF)) < 50
+        assert car.until(lambda: car.heard["place"])[-1].data == MAP.cells.names[cloud["id"][0]]
 
     def test_what_a_fix_says(self):
         car = self.car

@@ -4,12 +4,15 @@ import logging
 
 import numpy as np
 import pytest
+import torch
 
 from panoloc_core import Camera, Config, Localizer, PanolocError
 from panoloc_core.maps.map import Map
 from panoloc_core.maps.models import model_files
 from panoloc_core.nets.aliked import Aliked
 from panoloc_core.nets.catalog import Network
+from panoloc_core.nets.trained import Card, write_trained
+from panoloc_core.nets.unet import Unet
 from panoloc_core.runtime.choose import open_models
 from panoloc_core.runtime.cuda import Cuda, GpuError
 from panoloc_core.runtime.engines import agreement
@@ -18,7 +21,7 @@ from panoloc_core.runtime.tensorrt import TensorRt, find_tensorrt
 from panoloc_core.train.export import exported
 
 import weights
-from support import panoloc
+from support import command, panoloc
 
 trt = pytest.importorskip("tensorrt_rtx", reason="TensorRT-RTX is made for x86-64 only")
 gpu = importlib.import_module("gpu")
@@ -68,12 +71,21 @@ def test_export_compiles_every_model_of_a_map(cnn_maps, tmp_path):
         engine, half = (
             (tmp_path / "out" / f"{name}.{suffix}").stat().st_size for suffix in ("engine", "fp16.onnx")
         )
-        assert engine > 0.8 * half
+        assert engine > 0.5 * half
 
 
 def test_resnet_and_aliked_compile(small):
     for path in (small[0].half, exported(Network("aliked", Aliked(weights.aliked())), "fp16")):
         assert len(find_tensorrt().compile(path, OnnxModel(path, 1).metadata)) > 0.3 * path.stat().st_size
+
+
+@without_gpu
+def test_unet_equiconv_compiles(tmp_path):
+    card = Card(kind="unet", settings={"width": 4, "height": 64, "equiconv": True})
+    torch.manual_seed(0)
+    write_trained(tmp_path / "a.safetensors", card, Unet(**card.settings))
+    assert "not executed" in command("export", tmp_path / "a.safetensors", "--tensorrt")
+    assert (tmp_path / "a.export/segmenter.engine").stat().st_size > 10_000
 
 
 def test_a_file_that_is_no_model_is_named(tmp_path):

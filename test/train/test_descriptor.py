@@ -8,7 +8,7 @@ from panoloc_core.config import TrainConfig
 from panoloc_core.geometry.geodesy import distance_m
 from panoloc_core.nets.catalog import find_descriptor
 from panoloc_core.train import descriptor, losses
-from panoloc_core.train.resume import Progress
+from panoloc_core.train.resume import Progress, latest_good
 from panoloc_core.train.streets import split
 
 import weights
@@ -30,7 +30,7 @@ def last_is_best(monkeypatch):
     """Recall that rises with every epoch, so that the last one is written."""
     mine, judge = descriptor.mine, Progress.judge
     monkeypatch.setattr(descriptor, "mine", lambda *arguments: (mine(*arguments)[0], -1))
-    monkeypatch.setattr(Progress, "judge", lambda self, _: judge(self, len(self.recalls)))
+    monkeypatch.setattr(Progress, "judge", lambda self, *_: judge(self, len(self.recalls), 1))
 
 
 def test_a_stopped_training_resumes_to_the_same_weights(streets, thin, tmp_path, monkeypatch, last_is_best):
@@ -90,6 +90,10 @@ def test_the_command_trains_a_model_that_builds_a_map(demo, streets, street, thi
         Localizer(built).localize(demo / "town/drive/0001.jpg", Camera.from_hfov(90)).panorama
         in built.meta.names
     )
+
+
+def test_an_epoch_is_dropped_only_if_it_is_clearly_worse():
+    assert [latest_good([0.4, 0.5, 0.48, 0.3], queries) for queries in (4, 100, 10_000)] == [3, 2, 1]
 
 
 def test_training_never_sees_the_streets_left_out():
