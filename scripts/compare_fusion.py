@@ -58,7 +58,7 @@ def by_descriptor(places, retrieval):
 
 
 def by_tokens(places, retrieval):
-    """As in the product."""
+    """As in the product, before any pose is solved."""
     scored = token_agreement(places, retrieval, retrieval.candidates)
     scenes = fusion.with_scenes(places, retrieval.embeddings, scored, retrieval.centre_deg).scenes
     firsts = (scored.azimuths_deg + retrieval.centre_deg + 180) / grid.TOKEN_DEG - grid.WINDOW_COLUMNS / 2
@@ -87,6 +87,8 @@ def left_out_views(map_, retriever):
 
 def main(map_path: Path, queries: Path, threads: int = 0):
     map_ = Map.open(map_path)
+    if map_.places.windows != grid.WINDOWS or not (map_.meta.scenery and map_.meta.scenery.segmenter):
+        raise SystemExit(f"{map_path}: this needs a map with sliding windows and a segmenter")
     retriever, (frames, truth_of) = (
         Retriever(map_, Config(threads=threads)),
         FrameReader(CameraOptions()).with_truth(queries),

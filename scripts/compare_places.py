@@ -3,7 +3,8 @@
     python scripts/compare_places.py pixels WALK...     a third of all frames is held out, at random
     python scripts/compare_places.py features WALK...   the first walk trains, and each other one tests
 
-All methods share the encoder and its start, the batches and the number of steps.
+All methods share the encoder and its start, the batches, the rate and the number of steps. As in the
+thesis, a frame counts for the likeliest of the places, however likely "none" is.
 """
 
 import tempfile
@@ -31,7 +32,7 @@ def walks(*folders):
     labels = [str(number * PLACES // len(walk)) for walk in frames for number in range(len(walk))]
     unknown = np.full((len(labels), 3), np.nan)
     images = Images([path for walk in frames for path in walk], labels, unknown, unknown[:, 0])
-    return images, divide([], unknown, None, labels)
+    return images, divide(unknown, labels)
 
 
 def center_triplet(distances, labels):
@@ -64,7 +65,14 @@ def baseline(method, seen, division, config, work):
             -torch.cdist(codes, model.means) if method == "center-triplet" else model.softmax(codes)
         ).detach()
 
-    run_steps(model, torch.optim.Adam(model.parameters(), vae.RATE), loss_of, config, work, method)
+    run_steps(
+        model,
+        torch.optim.Adam(model.parameters(), vae.encoder_rate(seen, config)),
+        loss_of,
+        config,
+        work,
+        method,
+    )
     return scores
 
 
@@ -75,7 +83,7 @@ def mixture(_, seen, division, config, work):
 
 def main(observed: PlaceInput, folders: list[Path], steps: int = 0, seed: int = 0, threads: int = 0):
     config = PlaceConfig(
-        steps=steps or (500 if observed == "pixels" else 100), seed=seed, threads=threads, device="cpu"
+        steps=steps or (1000 if observed == "pixels" else 100), seed=seed, threads=threads, device="cpu"
     )
     with tempfile.TemporaryDirectory() as work:
         images, division = walks(*folders) if observed == "pixels" else walks(folders[0])

@@ -151,7 +151,7 @@ def simclr(
     out: Out,
     schemes: Schemes = None,
     unit: Unit = 0.001,
-    preset: Annotated[EncoderPreset, Option(help="A slim encoder, or the thesis's ResNet-18.")] = "slim",
+    preset: Annotated[EncoderPreset | None, Option(help="slim (default), or the thesis's ResNet-18.")] = None,
     init: Init = None,
     steps: Steps = 2000,
     licence: Licence = "",

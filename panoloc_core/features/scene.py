@@ -14,6 +14,7 @@ from panoloc_core.maps.schema import MODALITIES
 from panoloc_core.runtime.model import Model
 
 DEPTH_RANGE_M = (1.0, 150.0)
+_SMOOTHING = 0.8  # tokens
 _WINDOW_PX = grid.WINDOW_COLUMNS * grid.MASK_PX
 _LASTING = np.arange(256, dtype=np.uint8)
 _LASTING[PASSING] = UNKNOWN
@@ -31,7 +32,8 @@ class DepthHead:
         """Metres along each ray of the mask: infinite for the sky, and NaN where nothing was seen."""
         seen: Array = np.any(tokens, axis=-1)
         total, weight = (
-            cv2.resize(one.astype(np.float32), mask.shape[::-1]) for one in (self.logs(tokens) * seen, seen)
+            cv2.resize(cv2.GaussianBlur(one.astype(np.float32), (5, 5), _SMOOTHING), mask.shape[::-1])
+            for one in (self.logs(tokens) * seen, seen)
         )
         depth_m = np.exp(total / weight.clip(1e-3))
         depth_m[mask == Category.SKY], depth_m[~enlarged(seen)] = np.inf, np.nan

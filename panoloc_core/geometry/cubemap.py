@@ -29,8 +29,9 @@ def through_cubemap(rgb: Array, score: Callable[[Array], Array]) -> Array:
         )[0]
         source[..., 1] = source[..., 1].clip(0, height - 1)
         scores = score(_sample(rgb, source, cv2.BORDER_WRAP))
-        pixels, inside = lens.resized(*scores.shape[1::-1]).project(rays @ sphere_from_face)
-        weight = inside * (1 - np.abs((2 * pixels + 1) / len(scores) - 1).max(axis=-1))
+        pixels, inside = lens.resized(side, side).project(rays @ sphere_from_face)
+        weight = inside * (1 - np.abs((2 * pixels + 1) / side - 1).max(axis=-1))
+        pixels = (pixels + 0.5) / side * scores.shape[1::-1] - 0.5
         planes = [_sample(plane, pixels, cv2.BORDER_REPLICATE) for plane in np.moveaxis(scores, -1, 0)]
         total = total + np.stack(planes, axis=-1) * weight[..., None].astype(np.float32)
     return np.asarray(total)

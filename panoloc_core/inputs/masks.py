@@ -15,11 +15,11 @@ from panoloc_core.labels import UNKNOWN, Category
 _NAMES = {
     Category.CONSTRUCTION: "building wall fence guardrail bridge tunnel house skyscraper tower railing",
     Category.SKY: "",
-    Category.OBJECT: "pole polegroup trafficlight trafficsign signboard streetlight",
-    Category.PERSON: "pedestrian rider cyclist bicyclist",
-    Category.NATURE: "vegetation terrain tree grass plant palm",
-    Category.VEHICLE: "car truck bus van caravan trailer train motorcycle minibike bicycle",
-    Category.FLAT: "road sidewalk pavement parking ground railtrack path",
+    Category.OBJECT: "pole polegroup trafficlight trafficsign sign signboard streetlight",
+    Category.PERSON: "pedestrian rider cyclist bicyclist motorcyclist human",
+    Category.NATURE: "vegetation terrain tree grass plant palm earth",
+    Category.VEHICLE: "car truck bus van caravan trailer train motorcycle motorbike minibike bicycle",
+    Category.FLAT: "road sidewalk pavement parking ground railtrack path lane crosswalk curb",
 }
 # Each scheme's classes, by their numbers.
 _CLASSES: dict[Scheme, str] = {
@@ -40,7 +40,13 @@ _CAMVID_COLOURS = {
     Category.VEHICLE: "102 123 323 312 211",
     Category.FLAT: "212 203 301 003 132 223",
 }
-_ENDING = re.compile(r"(_leftimg8bit|_gt(fine|coarse)_labelids|_l|[-_](mask|labels?|depth))$")
+_IMAGE_ENDING = re.compile(r"[-_](leftimg8bit|rgb|image)$")
+_TRUTH_ENDINGS: tuple[str, ...] = (
+    "",
+    "_l",
+    *(f"{a}{b}" for a in "-_" for b in ("mask", "label", "labels", "depth")),
+)
+_TRUTH_ENDINGS += ("_gtfine_labelids", "_gtcoarse_labelids")
 _MASK_SUFFIXES = {".png", ".tif", ".tiff", ".bmp", ".pgm"}
 
 
@@ -51,9 +57,10 @@ class Labelled:
 
 
 def category_named(name: str) -> int:
-    """Of a class such as "traffic light" or "car, auto"; UNKNOWN if it belongs to none."""
-    word = re.sub(r"[,;].*|[^a-z]", "", name.lower())
-    return next((one for one, words in _NAMES.items() if word in (one.name.lower(), *words.split())), UNKNOWN)
+    """Of a class such as "traffic light", "flat-road" or "car, auto"; UNKNOWN if it belongs to none."""
+    words = re.findall("[a-z]+", re.sub("[,;].*", "", name.lower()))
+    known = {word: one for one, names in _NAMES.items() for word in (one.name.lower(), *names.split())}
+    return next((known[word] for word in ("".join(words), *words) if word in known), UNKNOWN)
 
 
 def require_images(folder: Path) -> list[Path]:
@@ -72,24 +79,31 @@ def find_truths(folder: Path, kind: str) -> list[Path]:
 
 
 def pair_files(images: Path, truths: Path, kind: str) -> list[Labelled]:
-    """By their paths, less the endings that data sets add. Every image must have one."""
+    """By their paths, with the endings that data sets add. Every image must have one."""
 
     def key(path: Path, folder: Path) -> str:
-        return _ENDING.sub("", path.relative_to(folder).with_suffix("").as_posix().lower())
+        return path.relative_to(folder).with_suffix("").as_posix().lower()
 
-    by_key, pairs = {key(path, truths): path for path in find_truths(truths, kind)}, []
+    by_key, found = {key(path, truths): path for path in find_truths(truths, kind)}, {}
     for image in require_images(images):
-        if (truth := by_key.get(key(image, images))) in (None, image):
+        stems = key(image, images), _IMAGE_ENDING.sub("", key(image, images))
+        named = (by_key.get(stem + ending) for stem in stems for ending in _TRUTH_ENDINGS)
+        found[image] = next((path for path in named if path and not path.samefile(image)), None)
+    taken = set(found.values())  # they may share the images' folder
+    for image, truth in found.items():
+        if not truth and image not in taken:
             raise PanolocError(f"{image}: {truths} has no other file of that name with its {kind}")
-        assert truth
-        pairs.append(Labelled(image, truth))
-    return pairs
+    return [Labelled(image, truth) for image, truth in found.items() if truth]
 
 
 def read_mask(path: Path, scheme: Scheme) -> Array:
     """Categories, and UNKNOWN."""
     with about(path), open_image(path) as image:
         numbers = np.asarray(image)
+        if scheme == "camvid" and image.mode == "P":  # its numbers may be mere places in the palette
+            rgb = np.asarray(image.convert("RGB"))
+            if rgb.any() and not (rgb % 64).any():
+                return _from_camvid_colours(rgb)
         if numbers.ndim == 3:
             rgb = np.asarray(image.convert("RGB"))
             numbers = rgb[..., 0]
@@ -99,10 +113,12 @@ def read_mask(path: Path, scheme: Scheme) -> Array:
                 return _from_camvid_colours(rgb)
         table = [category_named(name) for name in _CLASSES[scheme].split()]
         # Cityscapes' training numbers, which mean other classes, show themselves by their 255.
-        strange = (numbers >= len(table)) & ((numbers != UNKNOWN) | (scheme == "cityscapes")) | (numbers < 0)
+        strange = (numbers >= len(table)) & ((numbers != UNKNOWN) | (scheme == "cityscapes")) | ~(
+            numbers >= 0
+        )
         if strange.any():
             raise PanolocError(f"{numbers[strange][0]} is no class of {scheme}; is --labels right?")
-    return np.array([*table, UNKNOWN], np.uint8)[numbers.astype(int).clip(max=len(table))]
+    return np.array([*table, UNKNOWN], np.uint8).take(numbers.astype(int), mode="clip").reshape(numbers.shape)
 
 
 def _from_camvid_colours(rgb: Array) -> Array:

@@ -37,7 +37,7 @@ _ALIASES = {
     "longituderef": ("gpslongituderef", "lonref", "ew"),
     "headingref": ("gpsimgdirectionref",),
 }
-_BLANKS = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
+BLANKS = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Row:
     def number(self, column: str) -> float | None:
         """None for a blank. No column reaches thousands often enough to make a comma anything but decimal."""
         text = self.cells.get(column, "")
-        if text.lower() in _BLANKS:
+        if text.lower() in BLANKS:
             return None
         try:
             value = float(

@@ -124,15 +124,17 @@ class Retriever:
                     found = replace(found, embeddings=scene.embeddings, scene=scene)
             with watch("places"):
                 if self._encode:
-                    observed = self._observed(strip.pixels if rgb is None else rgb, features, found)
+                    observed = self._observed(rgb, strip, features, found).astype(np.float32)
                     found = replace(found, code=self._encode(observation=observed)[0])
         return found
 
-    def _observed(self, rgb: Array, features: Features, retrieval: Retrieval) -> Array:
+    def _observed(self, rgb: Array | None, strip: Strip, features: Features, retrieval: Retrieval) -> Array:
         observes = self.map.meta.placing and self.map.meta.placing.observes
-        if observes == "pixels":
-            return shrink(rgb, (grid.OBSERVED_PX, grid.OBSERVED_PX)).astype(np.float32)
-        found = (
-            self._place_head.describe_view(features.tokens) if observes == "tokens" else retrieval.descriptor
-        )
-        return found.astype(np.float32)
+        if observes == "descriptor":
+            return retrieval.descriptor
+        if observes == "tokens":
+            return self._place_head.describe_view(features.tokens)
+        if observes == "window" or rgb is None:
+            spare = max(strip.seen.shape[1] - grid.WINDOW_COLUMNS, 0) * grid.PATCH_PX // 2
+            rgb = strip.pixels[:, spare : strip.pixels.shape[1] - spare]
+        return shrink(rgb, (grid.OBSERVED_PX, grid.OBSERVED_PX))

@@ -24,7 +24,7 @@ from panoloc_core.runtime.threads import limit_threads
 with build_extra():
     from panoloc_core.mapping.adjust import adjust
     from panoloc_core.mapping.calibrate import calibrate
-    from panoloc_core.mapping.cells import check_descriptor, fit_cells, given_model, write_cells
+    from panoloc_core.mapping.cells import fit_cells, for_this_map, given_model, write_cells
     from panoloc_core.mapping.extract import extract_all
     from panoloc_core.mapping.headings import BASELINE_M, doubtful_headings, resolve_headings
     from panoloc_core.mapping.heads import fit_heads
@@ -34,7 +34,7 @@ with build_extra():
     from panoloc_core.mapping.store import write_arrays, write_scenes
     from panoloc_core.mapping.survey import Survey, among, match_neighbours, rays_of
     from panoloc_core.mapping.views import cut_views
-    from panoloc_core.train.division import divide
+    from panoloc_core.train.division import divide, read_labels
 
 log = logging.getLogger(__name__)
 
@@ -74,8 +74,9 @@ def _build(
     config: BuildConfig,
 ) -> None:
     place_model = given_model(config)
-    if config.places:  # so that a bad file stops the build now
-        divide([one.name for one in found], _points_m(found), config.places)
+    labels = (
+        read_labels([one.name for one in found], _points_m(found), config.places) if config.places else {}
+    )
     threads, networks = config.thread_count, Networks(config, sample_bands(folder, found))
     with limit_threads(1):
         items = extract_all(found, networks, writer.checkpoints, threads, skipped)
@@ -87,7 +88,7 @@ def _build(
     with limit_threads(threads):
         heads = fit_heads(networks, items, views, config.seed)
     if place_model:
-        check_descriptor(place_model, heads, config)
+        place_model = for_this_map(place_model, heads, config)
 
     doubtful = (
         np.array([p.heading_deg is None for p in found])
@@ -131,7 +132,7 @@ def _build(
         )
     if not place_model:
         log.info("Fitting the place model")
-        division = divide(names, ecef_m[kept] if config.places else places.ecef_m, config.places)
+        division = divide(places.ecef_m, [labels.get(name, "") for name in names])
         place_model = fit_cells(places, division, heads, views, config, writer.checkpoints)
     meta = schema.Meta(
         model=networks.descriptor.name,

@@ -1,5 +1,8 @@
 """A map's place cells: fitted to its descriptors and calibrated on views left out, or taken from a file."""
 
+import logging
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,15 +18,19 @@ from panoloc_core.mapping.views import NEIGHBOURHOOD_M, View
 from panoloc_core.maps import schema
 from panoloc_core.maps.map import Places
 from panoloc_core.nets.catalog import Network
-from panoloc_core.train.division import Division
+from panoloc_core.train.division import Division, cover
 from panoloc_core.train.export import export_uncached
-from panoloc_core.train.observations import Observations, windows_of
+from panoloc_core.train.observations import windows_of
 from panoloc_core.train.place_file import PlaceFile, descriptor_digest
 from panoloc_core.train.vae import calibrated, encoded, fit_vae, mixture_of
+from panoloc_core.train.vae_start import strangers
+
+log = logging.getLogger(__name__)
 
 _STEPS = 100
 _FOLDS = 4
 _OFF_MAP_SHARE = 0.2
+_LEAST_ON_MAP, _LEAST_OFF_MAP = 10, 10  # in all, and in each fold
 
 
 def given_model(config: BuildConfig) -> PlaceFile | None:
@@ -38,57 +45,60 @@ def given_model(config: BuildConfig) -> PlaceFile | None:
     return file
 
 
-def check_descriptor(file: PlaceFile, heads: Heads, config: BuildConfig) -> None:
-    if file.descriptor not in ("", descriptor_digest(heads.to_arrays())):
+def for_this_map(file: PlaceFile, heads: Heads, config: BuildConfig) -> PlaceFile:
+    """A model that knows another map's descriptors makes them itself, from the tokens."""
+    if not file.descriptor:
+        return file
+    if file.descriptor == descriptor_digest(heads.to_arrays()):
+        return replace(file, head={})
+    if not file.head:
         raise PanolocError(
             f"{config.place_model}: it was trained on another map's descriptors; build with that map's "
             "panoramas and settings, or train it on images"
         )
+    return replace(file, placing=file.placing.model_copy(update={"observes": "tokens"}))
 
 
 def fit_cells(
     places: Places, division: Division, heads: Heads, views: list[View], config: BuildConfig, work: Path
 ) -> PlaceFile:
+    """Calibrated by models that each lack a quarter of the panoramas, and one end of the map."""
     settings = PlaceConfig(steps=_STEPS, seed=config.seed, threads=1, device="cpu")  # too small to share
-    seen = windows_of(places)
-    trials = [_trials(places, seen, division, heads, views, settings, work, fold) for fold in range(_FOLDS)]
-    logits, labels, off_map = map(np.concatenate, zip(*trials, strict=True))
-    weight = _OFF_MAP_SHARE / (1 - _OFF_MAP_SHARE) * (~off_map).sum() / max(off_map.sum(), 1)
-    calibration = calibrated(logits, labels, np.where(off_map, weight, 1))
+    seen, nowhere = windows_of(places), len(division.names)
+    asked = np.array([heads.descriptor.describe_view(view.features.pooled) for view in views])
+    taken_at, random = np.array([view.panorama for view in views]), np.random.default_rng(config.seed)
+    trials = []
+    for kept, on_map, off_map in _folds(places):
+        model = fit_vae(seen[kept[seen.items]], division, settings, work)
+        on_map, off_map = on_map[taken_at], off_map[taken_at]
+        made_up = strangers(seen.inputs, max(_LEAST_OFF_MAP - off_map.sum(), 0), random)
+        codes = encoded(model, np.concatenate([asked[on_map], asked[off_map], made_up]))
+        labels = np.append(
+            division.of[taken_at[on_map]] % (nowhere + 1), [nowhere] * (len(codes) - on_map.sum())
+        )
+        trials.append((mixture_of(model).logits(codes), labels, np.arange(len(codes)) < on_map.sum()))
+    calibration = np.array([1.0, 0.0])
+    if sum(on_map.sum() for *_, on_map in trials) >= _LEAST_ON_MAP:
+        logits, labels, on_map = map(np.concatenate, zip(*trials, strict=True))
+        weight = _OFF_MAP_SHARE / (1 - _OFF_MAP_SHARE) * on_map.sum() / (~on_map).sum()
+        calibration = calibrated(logits, labels, np.where(on_map, 1, weight))
+    else:
+        log.warning("Too few panoramas have a neighbour, so the places' probabilities are not calibrated")
     vae, placing = fit_vae(seen, division, settings, work), schema.Placing(names=division.names)
     return PlaceFile(vae, placing, calibration, division.centres_m, places.ecef_m, division.of)
 
 
-def _trials(
-    places: Places,
-    seen: Observations,
-    division: Division,
-    heads: Heads,
-    views: list[View],
-    config: PlaceConfig,
-    work: Path,
-    fold: int,
-) -> tuple[Array, Array, Array]:
-    """Logits, true places and flags for "off the map", from a model that lacks some panoramas and one end."""
-    points_m, count = places.ecef_m - places.ecef_m.mean(axis=0), len(division.names)
-    along_m = points_m @ np.linalg.svd(points_m[:: -(-len(points_m) // 500)])[2][fold // 2] * (-1) ** fold
-    scattered = KDTree(points_m[fold % len(places) :: _FOLDS]).query(points_m)[0] <= SAME_SPOT_M
-    gone = scattered | (along_m > np.quantile(along_m, 0.8))
-    if gone.all():
-        return np.zeros((0, count + 1)), np.zeros(0, int), np.zeros(0, bool)
-    model = fit_vae(seen[~gone[seen.items]], division, config, work)
-    apart_m = KDTree(points_m[~gone]).query(points_m)[0]
-    cases = []
-    for view in views:
-        if apart_m[view.panorama] > NEIGHBOURHOOD_M:
-            cases.append((view.features, count, True))
-        elif scattered[view.panorama] and apart_m[view.panorama] <= RIGHT_WITHIN_M / 2:
-            cases.append((view.features, division.of[view.panorama] % (count + 1), False))
-    if not cases:
-        return np.zeros((0, count + 1)), np.zeros(0, int), np.zeros(0, bool)
-    features, labels, off_map = zip(*cases, strict=True)
-    descriptors = np.array([heads.descriptor.describe_view(one.pooled) for one in features])
-    return mixture_of(model).logits(encoded(model, descriptors)), np.array(labels), np.array(off_map)
+def _folds(places: Places) -> Iterator[tuple[Array, Array, Array]]:
+    """Flags for the panoramas that stay, for those left out among them, and for those far from them."""
+    points_m = places.ecef_m - places.ecef_m.mean(axis=0)
+    spots = KDTree(points_m[cover(points_m, 2 * SAME_SPOT_M)]).query(points_m)[1]
+    axes = np.linalg.eigh(points_m.T @ points_m)[1].T[::-1]
+    near_m = max(RIGHT_WITHIN_M / 2, 1.5 * float(np.median(places.poses["spacing_m"])))
+    for fold in range(_FOLDS):
+        along_m, scattered = points_m @ axes[fold // 2] * (-1) ** fold, spots % _FOLDS == fold
+        if (kept := ~scattered & (along_m <= np.quantile(along_m, 0.8))).any():
+            apart_m = KDTree(points_m[kept]).query(points_m)[0]
+            yield kept, scattered & (apart_m <= near_m), apart_m > NEIGHBOURHOOD_M
 
 
 def write_cells(folder: Path, file: PlaceFile, places: Places) -> dict[str, Array]:
@@ -104,9 +114,6 @@ def write_cells(folder: Path, file: PlaceFile, places: Places) -> dict[str, Arra
     arrays |= file.head
     (folder / schema.CELLS).write_bytes(save({name: np.ascontiguousarray(a) for name, a in arrays.items()}))
     noise = np.random.default_rng(0).random(file.vae.shape, np.float32)
-    probe = {
-        "descriptor": places.descriptors(np.arange(1))[0],
-        "tokens": unit(noise - 0.5),
-        "pixels": 255 * noise,
-    }
-    return {"observation": probe[file.placing.observes]}
+    if file.placing.observes == "descriptor":
+        return {"observation": places.descriptors(np.arange(1))[0]}
+    return {"observation": unit(noise - 0.5) if noise.ndim == 1 else 255 * noise}

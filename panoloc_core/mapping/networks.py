@@ -59,7 +59,7 @@ class Networks:
         files = {schema.SEGMENTER: segmenter.file if segmenter else None, "depth head": depth}
         files |= {name: one.file for name, one in encoders.items()}
         self.scenery = schema.Scenery(
-            segmenter=("unet" if self._sphere else "head") if segmenter else None,
+            segmenter=("unet" if segmenter.height else "head") if segmenter else None,
             unet_height=segmenter.height if segmenter else 0,
             source=config.segmenter
             if config.segmenter in ("default", "none")

@@ -10,11 +10,15 @@ from panoloc_core.arrays import Array
 NOWHERE = "none"  # the name of "none of these"
 
 
-def log_densities(codes: Array, means: Array, log_variances: Array) -> Array:
-    """(codes, components), up to a constant. It takes numpy arrays or torch tensors."""
+def density_terms(means: Array, log_variances: Array) -> tuple[Array, Array, Array]:
+    """What multiplies a code's squares, the code, and one. Like the next, it takes numpy or torch."""
     precisions = np.e**-log_variances
-    squares = codes**2 @ precisions.T - 2 * codes @ (means * precisions).T + (means**2 * precisions).sum(-1)
-    densities: Array = -0.5 * (squares + log_variances.sum(-1))
+    return -0.5 * precisions.T, (means * precisions).T, -0.5 * (means**2 * precisions + log_variances).sum(-1)
+
+
+def log_densities(codes: Array, terms: tuple[Array, Array, Array]) -> Array:
+    """(codes, components), up to a constant."""
+    densities: Array = codes**2 @ terms[0] + codes @ terms[1] + terms[2]
     return densities
 
 
@@ -24,19 +28,22 @@ class Mixture:
 
     means: Array
     log_variances: Array
-    calibration: (
-        Array  # the inverse of a temperature, and the log of the background's prior against a place's
-    )
+    calibration: Array  # an inverse temperature, and the log of the background's prior against a place's
+
+    @cached_property
+    def _terms(self) -> tuple[Array, Array, Array]:
+        return density_terms(self.means.astype(float), self.log_variances.astype(float))
 
     def logits(self, codes: Array) -> Array:
-        logits = self.calibration[0] * log_densities(codes.astype(float), self.means, self.log_variances)
+        logits = self.calibration[0] * log_densities(codes.astype(float), self._terms)
         logits[:, -1] += self.calibration[1]
         return np.asarray(logits)
 
     def probabilities(self, codes: Array) -> Array:
         """Lyu's equation 4.18."""
         logits = self.logits(codes)
-        return np.asarray(np.exp(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)))
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
 
 @dataclass(frozen=True)

@@ -106,7 +106,8 @@ class Scenery(_Record):
 
 class Placing(_Record):
     names: list[str]
-    observes: Literal["descriptor", "tokens", "pixels"] = "descriptor"  # tokens go through a head of its own
+    # The map's descriptor, the tokens pooled by a head of its own, the frame's pixels, or those of its strip.
+    observes: Literal["descriptor", "tokens", "pixels", "window"] = "descriptor"
 
 
 class Meta(_Record):

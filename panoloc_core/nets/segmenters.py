@@ -7,6 +7,7 @@ from typing import cast
 
 from panoloc_core.config import Modality
 from panoloc_core.errors import PanolocError
+from panoloc_core.geometry.grid import FINE_PX
 from panoloc_core.nets.catalog import Network
 from panoloc_core.nets.encoder import Encoder
 from panoloc_core.nets.mask_head import MaskHead
@@ -19,7 +20,7 @@ class Found:
     file: Trained
     network: Network  # for frames
     sphere: Network | None = None  # a UNet, for whole panoramas
-    height: int = 0  # of those
+    height: int = 0  # of a panorama at the scale that a UNet knows
 
 
 def find_segmenter(name: str | Path) -> Found:
@@ -27,6 +28,8 @@ def find_segmenter(name: str | Path) -> Found:
     if file.card.kind == "head":
         return Found(file, Network("head", file.load(MaskHead)))
     unet = file.load(Unet)
+    if not unet.panoramic:  # its images are taken to be as high as the band
+        return Found(file, Network("unet", unet), height=min(3 * unet.height, 36 * FINE_PX))
     sphere = Network("unet", unet, (unet.height, 2 * unet.height, 3))
     return Found(file, Network("unet", unet.flat()), sphere, unet.height)
 

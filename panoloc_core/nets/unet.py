@@ -12,10 +12,10 @@ _LEVELS = UNET_STRIDE_PX.bit_length()
 
 
 class Unet(nn.Module):
-    def __init__(self, width: int, height: int, equiconv: bool) -> None:
-        """`width` is the first level's channels, and `height` that of a panorama."""
+    def __init__(self, width: int, height: int, equiconv: bool, panoramic: bool = True) -> None:
+        """`width` is the first level's channels, and `height` that of the images that it trains on."""
         super().__init__()
-        self.height, self.equiconv = height, equiconv
+        self.height, self.panoramic = height, panoramic
 
         def twice(level: int, inputs: int, outputs: int) -> nn.Sequential:
             layers: list[nn.Module] = []

@@ -14,7 +14,7 @@ from panoloc_core.arrays import Array
 from panoloc_core.errors import PanolocError, about
 from panoloc_core.geometry.geodesy import from_ecef
 from panoloc_core.inputs import polygons
-from panoloc_core.inputs.tables import read_table
+from panoloc_core.inputs.tables import BLANKS, read_table
 from panoloc_core.maps.cells import NOWHERE
 
 MAX_PLACES = 5000
@@ -29,38 +29,50 @@ class Division:
     weak: bool  # only positions were given
 
 
-def divide(names: Sequence[str], ecef_m: Array, places: Path | None, labels: Sequence[str] = ()) -> Division:
-    """Items with these file names and positions, by a file of `places`, or else by their own labels."""
-    if not places:
-        return _labelled(labels, ecef_m) if any(labels) else _by_position(ecef_m)
-    found = (
-        _in_polygons(places, ecef_m) if places.suffix.lower() in polygons.SUFFIXES else _listed(places, names)
-    )
-    with about(places):
-        return _labelled(found, ecef_m)
+def read_labels(names: Sequence[str], ecef_m: Array, path: Path) -> dict[str, str]:
+    """The place of each item with these file names and positions, from polygons or from a table."""
+    labels = _in_polygons(path, ecef_m) if path.suffix.lower() in polygons.SUFFIXES else _listed(path, names)
+    with about(path):
+        _labelled(labels, ecef_m)
+    return dict(zip(names, labels, strict=True))
+
+
+def divide(ecef_m: Array, labels: Sequence[str] = ()) -> Division:
+    return _labelled(labels, ecef_m) if any(labels) else _by_position(ecef_m)
+
+
+def cover(points_m: Array, reach_m: float) -> list[int]:
+    """Some of the points, such that each of the others has one within reach."""
+    tree, free, chosen = KDTree(points_m), np.ones(len(points_m), bool), []
+    for index in np.lexsort(points_m.T):
+        if free[index]:
+            chosen.append(index)
+            free[tree.query_ball_point(points_m[index], reach_m)] = False
+    return chosen
 
 
 def _by_position(ecef_m: Array) -> Division:
     """As many places as it takes to cover the items, evened out by k-means."""
     if not np.isfinite(ecef_m).all():
         raise PanolocError("every image needs a place, or else a latitude and longitude")
-    points = ecef_m - ecef_m[0]
-    tree, free, seeds = KDTree(points), np.ones(len(points), bool), []
-    for index in np.lexsort(points.T):
-        if free[index]:
-            seeds.append(index)
-            free[tree.query_ball_point(points[index], _REACH_M)] = False
+    points, reach_m = ecef_m - ecef_m[0], _REACH_M
+    while len(seeds := cover(points, reach_m)) > MAX_PLACES:
+        reach_m *= 1.3
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of a cluster that ends empty, and is dropped
         of = np.unique(kmeans2(points, points[seeds], minit="matrix")[1], return_inverse=True)[1]
     return _division([f"place {number}" for number in range(of.max() + 1)], of, ecef_m, weak=True)
 
 
+def _plain(text: str) -> str:
+    return normalize("NFKC", text).casefold()
+
+
 def _labelled(labels: Sequence[str], ecef_m: Array) -> Division:
     """Labels that differ only in letter case are one place. A blank or "none" is no place."""
-    keys = [label.casefold() for label in labels]
+    keys = list(map(_plain, labels))
     spelt = dict(zip(keys[::-1], labels[::-1], strict=True))
-    numbers = {key: n for n, key in enumerate(dict.fromkeys(k for k in keys if k not in ("", NOWHERE)))}
+    numbers = {key: n for n, key in enumerate(dict.fromkeys(k for k in keys if k not in {*BLANKS, NOWHERE}))}
     if not numbers:
         raise PanolocError("no image has a place")
     return _division(
@@ -70,9 +82,7 @@ def _labelled(labels: Sequence[str], ecef_m: Array) -> Division:
 
 def _division(names: list[str], of: Array, ecef_m: Array, weak: bool = False) -> Division:
     if len(names) > MAX_PLACES:
-        raise PanolocError(
-            f"{len(names)} places, and a model holds at most {MAX_PLACES}; name fewer in --places"
-        )
+        raise PanolocError(f"{len(names)} places, and a model holds at most {MAX_PLACES}")
     return Division(names, of, np.array([ecef_m[of == n].mean(axis=0) for n in range(len(names))]), weak)
 
 
@@ -88,19 +98,19 @@ def _in_polygons(path: Path, ecef_m: Array) -> list[str]:
 
 
 def _listed(path: Path, names: Sequence[str]) -> list[str]:
-    """A row may give a file's whole path, or its name alone where that is unique."""
-    numbers: dict[str, list[int]] = {}
-    for number, name in enumerate(normalize("NFC", one).casefold() for one in names):
-        for key in {name, PurePosixPath(name).name}:
-            numbers.setdefault(key, []).append(number)
+    """A row's path and a file's need agree only as far as the shorter goes, counted from the end."""
+    by_name: dict[str, list[tuple[int, tuple[str, ...]]]] = {}
+    for number, parts in enumerate(PurePosixPath(_plain(name)).parts[::-1] for name in names):
+        by_name.setdefault(parts[0], []).append((number, parts))
     labels = [""] * len(names)
     for row in read_table(path, ("place",)):
-        key, label = normalize("NFC", row.image).casefold(), row.cells.get("place", "")
-        found = numbers.get(key) or numbers.get(PurePosixPath(key).name, [])
-        if label and len(found) != 1:
+        if _plain(label := row.cells.get("place", "")) in BLANKS:
+            continue
+        given = PurePosixPath(_plain(row.image)).parts[::-1] or ("",)
+        found = [n for n, parts in by_name.get(given[0], []) if parts[: len(given)] == given[: len(parts)]]
+        if len(found) != 1:
             raise PanolocError(f"{row.where}: {len(found) or 'no'} images are named {row.image}")
-        for number in found if label else ():
-            if labels[number].casefold() not in ("", label.casefold()):
-                raise PanolocError(f"{row.where}: {row.image} is already in {labels[number]!r}")
-            labels[number] = label
+        if _plain(labels[found[0]]) not in ("", _plain(label)):
+            raise PanolocError(f"{row.where}: {row.image} is already in {labels[found[0]]!r}")
+        labels[found[0]] = label
     return labels

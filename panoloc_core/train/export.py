@@ -1,5 +1,6 @@
 """Turning networks into the ONNX files that a map carries. Each is made once, and then cached."""
 
+import copy
 import hashlib
 import json
 import logging
@@ -73,7 +74,7 @@ def exported(network: Network, precision: Precision, samples: Sequence[Array] = 
 def unet_files(path: Path) -> ModelFiles:
     """A trained UNet, for whole panoramas. Its engine is checked on smooth noise."""
     if not (found := find_segmenter(path)).sphere:
-        raise PanolocError(f"{path}: a head needs its backbone; build a map with it, and export that")
+        raise PanolocError(f"{path}: it is no UNet for panoramas; build a map with it, and export that")
     noise = np.random.default_rng(0).integers(256, size=(8, 16, 3), dtype=np.uint8)
     probe = {"pixels": shrink(noise, (2 * found.height, found.height))}
     return ModelFiles(SEGMENTER, exported(found.sphere, "fp32"), exported(found.sphere, "fp16"), [probe])
@@ -117,7 +118,7 @@ def _graph(network: Network) -> onnx.ModelProto:
         for _, (least, _, most) in inputs.values()
     ]
     program = torch.onnx.export(
-        network.source.eval().cpu(),
+        copy.deepcopy(network.source).eval().cpu(),  # the original may be at work on a GPU
         tuple(torch.zeros(shapes[1], dtype=kind) for kind, shapes in inputs.values()),
         input_names=list(inputs),
         output_names=["features"],

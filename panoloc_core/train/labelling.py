@@ -1,5 +1,7 @@
 """`panoloc segment`: masks for images and panoramas, with any segmenter, and how good they are."""
 
+import logging
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +12,7 @@ from scipy.special import softmax
 
 from panoloc_core.arrays import Array
 from panoloc_core.config import BuildConfig, Scheme
+from panoloc_core.errors import PanolocError
 from panoloc_core.features.masks import HeadSegmenter, strongest
 from panoloc_core.features.warp import shrink
 from panoloc_core.files import claim_folder, replacing
@@ -17,6 +20,7 @@ from panoloc_core.geometry.cubemap import through_cubemap
 from panoloc_core.inputs.images import open_image, upright_size
 from panoloc_core.inputs.masks import category_named, pair_files, read_mask, require_images
 from panoloc_core.labels import MASK_COLOURS, UNKNOWN, Category
+from panoloc_core.nets.catalog import Network
 from panoloc_core.nets.hub import HubModel
 from panoloc_core.nets.segmenters import find_segmenter
 from panoloc_core.progress import track_parallel
@@ -24,6 +28,8 @@ from panoloc_core.runtime.pytorch import choose_device
 from panoloc_core.runtime.threads import limit_threads
 from panoloc_core.train.crops import check_shapes, default_backbone, read_image, whole
 from panoloc_core.train.running import Running
+
+log = logging.getLogger(__name__)
 
 LATITUDES_DEG = (0, 15, 30, 60, 90)
 _MARKER = ".panoloc-masks"
@@ -52,7 +58,14 @@ def segment(
 ) -> Accuracy | None:
     """Write each image's mask, at its size, as a PNG whose pixels are categories and that shows in colour."""
     truths = {one.image: one.truth for one in pair_files(images, truth[0], "mask")} if truth else {}
-    found, score = require_images(images), _scorer(panoramic, config)
+    found = list(truths) or require_images(images)
+    for folder in (images, *(truth[:1] if truth else ())):
+        if out.resolve().is_relative_to(folder.resolve()) or folder.resolve().is_relative_to(out.resolve()):
+            raise PanolocError(f"{out}: it overlaps {folder}, which is left alone; choose another --out")
+    name, count = Counter(path.with_suffix("") for path in found).most_common(1)[0]
+    if count > 1:
+        raise PanolocError(f"{name}: {count} images have this name, and their masks would replace each other")
+    score = _scorer(panoramic, config)
     claim_folder(out, _MARKER)
 
     def label(path: Path) -> Array:
@@ -81,23 +94,34 @@ def _confusions(true: Array, found: Array) -> Array:
 
 
 def _scorer(panoramic: bool, config: BuildConfig) -> Score:
-    """A UNet takes a panorama whole. The others see it through a cubemap."""
+    """A UNet that was trained on panoramas takes one whole. The others see it through a cubemap."""
     if config.segmenter != "default" and not config.segmenter.lower().endswith(".safetensors"):
         score = _from_hub(HubModel(config.segmenter, "SemanticSegmentation", choose_device(config.device)))
+    elif (found := find_segmenter(config.segmenter)).network.kind == "head":
+        score = _from_head(found.network, config)
+    elif panoramic and found.sphere:
+        return _from_unet(found.sphere, found.file.card.settings["height"], config)
     else:
-        found = find_segmenter(config.segmenter)
-        if found.sphere:
-            model = Running(found.sphere if panoramic else found.network, config, []).model
-            return lambda rgb: model(pixels=shrink(rgb, (2 * found.height, found.height)))
-        trunk, head = default_backbone(config).trunk, HeadSegmenter(Running(found.network, config, []).model)
-
-        def score(rgb: Array) -> Array:
-            return np.asarray(softmax(head.logits(strip := whole(rgb), trunk.view(strip)), axis=-1))
-
+        score = _from_unet(found.network, found.file.card.settings["height"], config)
     return (lambda rgb: through_cubemap(rgb, score)) if panoramic else score
 
 
+def _from_head(network: Network, config: BuildConfig) -> Score:
+    trunk, head = default_backbone(config).trunk, HeadSegmenter(Running(network, config, []).model)
+    return lambda rgb: softmax(head.logits(strip := whole(rgb), trunk.view(strip)), axis=-1)
+
+
+def _from_unet(network: Network, height: int, config: BuildConfig) -> Score:
+    model = Running(network, config, []).model
+    return lambda rgb: softmax(model(pixels=shrink(rgb, (2 * height, height))), axis=-1)
+
+
 def _from_hub(model: HubModel) -> Score:
-    categories = [min(category_named(name), _COUNT) for _, name in sorted(model.config.id2label.items())]
+    names = [name for _, name in sorted(model.config.id2label.items())]
+    categories = [min(category_named(name), _COUNT) for name in names]
+    if others := [name for name, category in zip(names, categories, strict=True) if category == _COUNT]:
+        if others == names:
+            raise PanolocError(f"{model.config.name_or_path}: no class, such as {names[0]!r}, has a category")
+        log.warning("These classes belong to no category, and stay unlabelled: %s", "; ".join(others))
     grouping = np.eye(_COUNT + 1, dtype=np.float32)[categories]
     return lambda rgb: model(rgb).logits[0].softmax(0).permute(1, 2, 0).cpu().numpy() @ grouping

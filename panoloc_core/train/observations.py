@@ -9,12 +9,14 @@ import numpy as np
 
 from panoloc_core.arrays import Array
 from panoloc_core.config import DEFAULT_MODEL, BuildConfig
-from panoloc_core.errors import PanolocError
+from panoloc_core.errors import PanolocError, about
 from panoloc_core.features.head import Head
 from panoloc_core.features.warp import shrink
 from panoloc_core.geometry import grid
 from panoloc_core.geometry.geodesy import to_ecef
+from panoloc_core.inputs.images import open_image
 from panoloc_core.inputs.masks import require_images
+from panoloc_core.inputs.metadata import pose_from_exif
 from panoloc_core.inputs.tables import read_table
 from panoloc_core.maps.map import Map, Places
 from panoloc_core.nets.catalog import BACKBONE_WIDTH, find_descriptor
@@ -61,16 +63,19 @@ class Images:
 
 
 def read_images(sources: Sequence[Path]) -> Images:
-    """Tables, folders with a positions.csv, or folders with a subfolder for each place."""
+    """Tables, or folders with a positions.csv, a subfolder for each place, or poses in EXIF."""
     rows: list[tuple[Path, str, Array, float | None]] = []
     nowhere = np.full(3, np.nan)
     for source in sources:
         table = source
         if source.is_dir() and not (table := source / "positions.csv").is_file():
             for path in require_images(source):
-                if path.parent == source:
-                    raise PanolocError(f"{path}: put it in a subfolder for its place, or in a positions.csv")
-                rows.append((path, path.relative_to(source).parts[0], nowhere, None))
+                with about(path), open_image(path) as image:
+                    pose = pose_from_exif(image.getexif())
+                label = "" if path.parent == source else path.relative_to(source).parts[0]
+                rows.append(
+                    (path, label, to_ecef(*pose.position) if pose.position else nowhere, pose.heading_deg)
+                )
             continue
         for row in read_table(table):
             point_m = to_ecef(*position) if (position := row.position()) else nowhere
@@ -152,8 +157,10 @@ def window_pixels(map_: Map) -> Observations:
 
 
 def _window_ids(places: Places) -> Array:
+    """Without those that a cropped panorama lacks."""
     count = len(places) * places.windows
-    return np.arange(0, count, -(-count // MOST))
+    ids = np.arange(0, count, -(-count // MOST))
+    return np.asarray(ids[np.linalg.norm(places.descriptors(ids), axis=1) > 0.5])
 
 
 def _of_windows(places: Places, ids: Array, inputs: Array) -> Observations:

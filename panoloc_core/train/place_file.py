@@ -28,7 +28,7 @@ class PlaceFile:
     centres_m: Array
     points_m: Array  # where its images were taken,
     labels: Array  # and their places
-    head: dict[str, Array] = field(default_factory=dict)  # its own, if it observes tokens
+    head: dict[str, Array] = field(default_factory=dict)  # that made its descriptors
     descriptor: str = ""  # the digest of the map's, if it observes that
     licence: str = ""
 
@@ -65,7 +65,7 @@ class PlaceFile:
 
     def render(self, ecef_m: Array, heading_deg: float) -> Array:
         """What a holistic model expects a camera to see there."""
-        if self.vae.settings["kind"] != "holistic" or self.placing.observes != "pixels":
+        if self.vae.settings["kind"] != "holistic" or self.vae.settings["width"]:
             raise PanolocError("only a model from 'train places --kind holistic --input pixels' renders")
         if (place := self.place_at(ecef_m)) < 0:
             raise PanolocError(f"it knows no place within {_KNOWN_WITHIN_M:g} m of that position")

@@ -11,11 +11,12 @@ import torch
 from panoloc_core.arrays import Array
 from panoloc_core.config import PlaceConfig
 from panoloc_core.errors import PanolocError, about
+from panoloc_core.features.head import Head
 from panoloc_core.maps import schema
 from panoloc_core.maps.map import Map
 from panoloc_core.nets.vae import Vae
 from panoloc_core.train import observations
-from panoloc_core.train.division import Division, divide
+from panoloc_core.train.division import Division, divide, read_labels
 from panoloc_core.train.loop import training
 from panoloc_core.train.observations import Describer, Observations
 from panoloc_core.train.place_file import PlaceFile, descriptor_digest
@@ -63,6 +64,12 @@ def held_out(division: Division, share: float, seed: int) -> Array:
     return held
 
 
+def _divide(names: list[str], ecef_m: Array, labels: list[str], config: PlaceConfig) -> Division:
+    if config.places:
+        labels = [*map(read_labels(names, ecef_m, config.places).__getitem__, names)]
+    return divide(ecef_m, labels)
+
+
 def _observe(
     sources: Sequence[Path], work: Path, config: PlaceConfig
 ) -> tuple[Observations, Division, Array, dict[str, Any]]:
@@ -72,15 +79,15 @@ def _observe(
         if len(sources) > 1:
             raise PanolocError("a place model trains on one map, or on images")
         map_ = Map.open(sources[0])
-        division = divide(map_.meta.names, map_.places.ecef_m, config.places)
+        division = _divide(map_.meta.names, map_.places.ecef_m, [], config)
         seen = observations.window_pixels(map_) if pixels else observations.windows_of(map_.places)
-        facts = {"observes": "descriptor", "descriptor": descriptor_digest(map_.head)}
-        return seen, division, map_.places.ecef_m, {"observes": "pixels"} if pixels else facts
+        facts: dict[str, Any] = {"observes": "descriptor", "descriptor": descriptor_digest(map_.head)}
+        if map_.meta.retrieving == schema.Retrieving():  # any other map can pool its tokens with this head
+            facts["head"] = Head.from_arrays(map_.head, "netvlad").to_arrays()
+        return seen, division, map_.places.ecef_m, {"observes": "window"} if pixels else facts
     images = observations.read_images(sources)
     with about(sources[0]):
-        division = divide(
-            [path.as_posix() for path in images.paths], images.ecef_m, config.places, images.labels
-        )
+        division = _divide([path.as_posix() for path in images.paths], images.ecef_m, images.labels, config)
     if pixels:
         return (
             observations.pixels_of(images, config.thread_count),

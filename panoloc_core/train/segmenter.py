@@ -64,7 +64,7 @@ def train_segmenter(sets: Sequence[DataSet], out: Path, config: SegmenterConfig)
         )
     with training(out) as work:
         examples = [_Example(pair, one) for one in sets for pair in pair_files(one.images, one.masks, "mask")]
-        model, card = _start(config, any(one.scheme == "camvid" for one in sets))
+        model, card = _start(config, sets)
         device = choose_device(config.device)
         stashes = _prepare(examples, work, config)
 
@@ -86,12 +86,14 @@ def train_segmenter(sets: Sequence[DataSet], out: Path, config: SegmenterConfig)
     return loss
 
 
-def _start(config: SegmenterConfig, camvid: bool) -> tuple[MaskHead | Unet, Card]:
+def _start(config: SegmenterConfig, sets: Sequence[DataSet]) -> tuple[MaskHead | Unet, Card]:
     card = Card(kind="head" if config.kind == "head" else "unet")
     start = read_trained(config.init, card.kind) if config.init else None
     if card.kind == "unet":
         width = start.card.settings["width"] if start else config.width
         card.settings = {"width": width, "height": config.height, "equiconv": config.kind == "equiconv"}
+        card.settings["panoramic"] = any(one.panoramic for one in sets)
+    camvid = any(one.scheme == "camvid" for one in sets)
     card.licence = licences(config.licence, CAMVID_LICENCE * camvid, start.card.licence if start else "")
     make = MaskHead if card.kind == "head" else Unet
     with seeded(config.seed):

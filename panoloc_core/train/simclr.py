@@ -8,16 +8,17 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
+from scipy.ndimage import binary_closing, distance_transform_edt
 
 from panoloc_core.arrays import Array
 from panoloc_core.config import EncoderPreset, Modality, Scheme, StepConfig
 from panoloc_core.errors import PanolocError
 from panoloc_core.features.masks import resized_labels
-from panoloc_core.features.scene import lasting
+from panoloc_core.features.scene import DEPTH_RANGE_M, lasting
 from panoloc_core.geometry.grid import ENCODED_SIZE
 from panoloc_core.inputs.masks import find_truths, read_depth_m, read_mask
 from panoloc_core.inputs.tables import read_table
-from panoloc_core.labels import UNKNOWN, depth_bins
+from panoloc_core.labels import LABELS, UNKNOWN, depth_bins
 from panoloc_core.nets.encoder import Encoder
 from panoloc_core.nets.trained import Card, read_trained, write_trained
 from panoloc_core.progress import track_parallel
@@ -27,6 +28,7 @@ from panoloc_core.train.losses import nt_xent
 
 TEMPERATURE, LEAST_CROP, MOST_TURN_DEG, BATCH = 0.07, 0.6, 3.0, 87
 MOST_IMAGES = 100_000  # they are held in memory, at 20 kB each
+_SMOOTHING_PX = 8
 _KEPT_SIZE = (2 * ENCODED_SIZE[0], 2 * ENCODED_SIZE[1])
 
 
@@ -43,19 +45,32 @@ class Source:
             return [
                 (one, one) for one in find_truths(self.path, "mask" if modality == "semantic" else "depth")
             ]
-        rows, folder = read_table(self.path, ("pair",)), self.path.parent
-        return [(folder / row.image, folder / row.cells.get("pair", "").replace("\\", "/")) for row in rows]
+        pairs = []
+        for row in read_table(self.path, ("pair",)):
+            if not (other := row.cells.get("pair", "").replace("\\", "/")):
+                raise PanolocError(f"{row.where}: the row names no pair")
+            pairs.append((self.path.parent / row.image, self.path.parent / other))
+        return pairs
 
     def read(self, path: Path, modality: Modality) -> Array:
         if modality == "semantic":
             return lasting(resized_labels(read_mask(path, self.scheme), _KEPT_SIZE))
-        # Sensors leave the sky unknown. Here it is far away, as the depth head has it.
-        depth_m = resized_labels(read_depth_m(path, self.unit_m), _KEPT_SIZE)
-        return depth_bins(np.nan_to_num(depth_m, nan=np.inf))
+        return depth_bins(_as_a_head_sees(resized_labels(read_depth_m(path, self.unit_m), _KEPT_SIZE)))
+
+
+def _as_a_head_sees(depth_m: Array) -> Array:
+    """Smooth, and without the holes that a lidar leaves. Above all that is known is the sky."""
+    known = np.isfinite(depth_m)
+    filled = depth_m[tuple(distance_transform_edt(~known, return_distances=False, return_indices=True))]
+    logs = cv2.GaussianBlur(np.log(np.nan_to_num(filled, nan=1).clip(*DEPTH_RANGE_M)), (0, 0), _SMOOTHING_PX)
+    below = np.maximum.accumulate(
+        binary_closing(np.pad(known, 2, "edge"), np.ones((1, 5)))[2:-2, 2:-2], axis=0
+    )
+    return np.where(below, np.exp(logs), np.inf)
 
 
 def train_simclr(
-    modality: Modality, sources: Sequence[Source], out: Path, preset: EncoderPreset, config: StepConfig
+    modality: Modality, sources: Sequence[Source], out: Path, preset: EncoderPreset | None, config: StepConfig
 ) -> float:
     """Gives the last loss."""
     with training(out) as work:
@@ -68,9 +83,17 @@ def train_simclr(
             lambda one: one[0].read(one[1], modality), files, "Reading", config.thread_count
         )
         images, device = dict(zip(files, read, strict=True)), choose_device(config.device)
+        if (
+            modality == "depth"
+            and not 0 < np.median([np.median(one[len(one) // 2 :]) for one in read[:500]]) < LABELS - 1
+        ):
+            raise PanolocError(f"{sources[0].path}: most depths are under 4 m or over 80 m; is --unit right?")
 
         start = read_trained(config.init, modality) if config.init else None
-        preset = start.card.settings["preset"] if start else preset
+        if start and preset not in (None, start.card.settings["preset"]):
+            raise PanolocError(f"{start.path}: it is no encoder of preset {preset}")
+        preset = start.card.settings["preset"] if start else preset or "slim"
+        assert preset
         with seeded(config.seed):
             model = (start.load(Encoder) if start else Encoder(preset)).to(device)
 

@@ -4,7 +4,9 @@ import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import cv2
 import numpy as np
 import torch
 from scipy.optimize import minimize
@@ -16,7 +18,7 @@ from torch.nn import functional
 from panoloc_core.arrays import Array, unit
 from panoloc_core.config import PlaceConfig
 from panoloc_core.geometry.geodesy import offsets_enu_m
-from panoloc_core.maps.cells import Mixture, log_densities
+from panoloc_core.maps.cells import Mixture, density_terms, log_densities
 from panoloc_core.nets.vae import Vae
 from panoloc_core.runtime.pytorch import choose_device
 from panoloc_core.runtime.threads import limit_threads
@@ -35,7 +37,8 @@ _POSITIVE_M, _NEGATIVE_M, _GEOGRAPHIC_MARGIN = 10.0, 50.0, 1.0
 _POSITION_SIGMA_M = 3.0
 _STRANGERS = 0.2  # of a batch of descriptors
 _LIKENESS = (0.3, 0.9)  # of a frame's descriptor to its window's
-_SHIFT_PX = 4
+_LEAST_CROP = 0.75  # of a side
+_NEARBY = 36  # observations, which come in the order in which they were taken
 _POSE_SCALES_M = (80.0, 40.0, 20.0, 10.0)
 
 
@@ -57,6 +60,8 @@ class Batches:
 
     def __call__(self, random: np.random.Generator) -> Batch:
         chosen = random.integers(len(self._seen), size=BATCH)
+        if self._tree or self._kind == "triplet":  # these need pairs, which chance gives only on a small map
+            chosen[1::2] = (chosen[::2] + random.integers(-_NEARBY, _NEARBY, BATCH // 2)) % len(self._seen)
         seen, labels, poses = self._seen[chosen], self.labels[chosen], None
         inputs = targets = seen.inputs.astype(np.float32)
         points_m = seen.ecef_m - self._seen.ecef_m[0]
@@ -85,14 +90,15 @@ class Batches:
 
 
 def _jittered(pixels: Array, random: np.random.Generator) -> Array:
-    """Shifted a little, and a little brighter or darker."""
-    side, pad = pixels.shape[1], (_SHIFT_PX, _SHIFT_PX)
-    padded, shifts = (
-        np.pad(pixels, ((0, 0), pad, pad, (0, 0)), "edge"),
-        random.integers(2 * _SHIFT_PX + 1, size=(BATCH, 2)),
-    )
-    cut = np.stack([one[y : y + side, x : x + side] for one, (y, x) in zip(padded, shifts, strict=True)])
-    return np.asarray((cut * random.uniform(0.8, 1.2, (BATCH, 1, 1, 1)).astype(np.float32)).clip(0, 255))
+    """From a little nearer and to one side, and a little brighter or darker."""
+    side, cut = pixels.shape[1], []
+    for one in pixels:
+        size = int(side * random.uniform(_LEAST_CROP, 1))
+        y, x = random.integers(side - size + 1, size=2)
+        cut.append(
+            cv2.resize(one[y : y + size, x : x + size], (side, side)) * np.float32(random.uniform(0.7, 1.3))
+        )
+    return np.asarray(np.stack(cut).clip(0, 255))
 
 
 def pose_features(centres_m: Array, ecef_m: Array, headings_deg: Array) -> Array:
@@ -104,6 +110,10 @@ def pose_features(centres_m: Array, ecef_m: Array, headings_deg: Array) -> Array
     return np.hstack([np.sin(phases), np.cos(phases)]).astype(np.float32)
 
 
+def encoder_rate(seen: Observations, config: PlaceConfig) -> float:
+    return _GENTLE_RATE if seen.inputs.ndim == 2 and config.kind != "holistic" else RATE
+
+
 def fit_vae(seen: Observations, division: Division, config: PlaceConfig, work: Path) -> Vae:
     batches = Batches(seen, division, config)
     with seeded(config.seed), limit_threads(config.thread_count):
@@ -113,12 +123,11 @@ def fit_vae(seen: Observations, division: Division, config: PlaceConfig, work: P
     loss_of = {"triplet": _triplet_loss, "holistic": _holistic_loss}.get(
         config.kind, _mixture_loss(division.weak)
     )
-    rate = _GENTLE_RATE if seen.inputs.ndim == 2 and config.kind != "holistic" else RATE
-    parts = [
+    parts: list[dict[str, Any]] = [
         {"params": model.decoder.parameters(), "lr": RATE},
         {"params": [*model.encoder.parameters(), model.means, model.log_variances]},
     ]
-    optimizer = torch.optim.Adam(parts, rate)
+    optimizer = torch.optim.Adam(parts, encoder_rate(seen, config))
     data = [zlib.crc32(np.ascontiguousarray(one).data) for one in (seen.inputs, seen.ecef_m, batches.labels)]
     run_steps(model, optimizer, lambda random: loss_of(model, batches(random)), config, work, data)
     _settle(model.cpu(), seen, division, batches.labels)
@@ -152,7 +161,7 @@ def _mixture_loss(weak: bool) -> Callable[[Vae, Batch], Tensor]:
             losses.sampled(posterior),
             (model.means[batch.labels], model.log_variances[batch.labels]),
         )
-        logits: Tensor = log_densities(codes, model.means, model.log_variances)  # type: ignore[arg-type, assignment]
+        logits: Tensor = log_densities(codes, density_terms(model.means, model.log_variances))  # type: ignore[arg-type, assignment]
         terms = losses.kl(posterior, prior).mean() / model.latent + functional.cross_entropy(
             logits, batch.labels
         )
@@ -187,7 +196,7 @@ def _holistic_loss(model: Vae, batch: Batch) -> Tensor:
 
 def encoded(model: Vae, inputs: Array, poses: Array | None = None) -> Array:
     """The means of z, or with `poses`, the holistic model's r."""
-    parts = []
+    parts: list[dict[str, Any]] = []
     with torch.inference_mode():
         for first in range(0, len(inputs), 512):
             given = (torch.tensor(a[first : first + 512]).float() for a in (inputs, poses) if a is not None)
@@ -211,7 +220,10 @@ def _settle(model: Vae, seen: Observations, division: Division, labels: Array) -
     if kind == "triplet":
         scatter = (codes - model.means.data.numpy()[labels]).var(axis=0)
         model.log_variances.data[:] = torch.tensor(np.log(scatter + scatter.mean() + 1e-8))
-    if len(division.names) not in labels:  # nothing showed the background, so it is all places at once
+    if not pixels and kind == "triplet":
+        far = encoded(model, strangers(seen.inputs, 500, np.random.default_rng(0)))
+        model.means.data[-1] = torch.tensor(far.mean(axis=0))
+    elif len(division.names) not in labels:  # nothing showed the background, so it is all places at once
         model.means.data[-1] = torch.tensor(codes.mean(axis=0))
         model.log_variances.data[-1] = (
             torch.tensor(codes.var(axis=0) + 1e-8).log().maximum(model.log_variances.data[0])
@@ -225,7 +237,8 @@ def mixture_of(model: Vae, calibration: Array | tuple[float, float] = (1.0, 0.0)
 def calibrated(logits: Array, labels: Array, weights: Array) -> Array:
     """A temperature and the background's prior, from observations that training never saw.
 
-    The prior moves only if some of them are from the background.
+    They are easier than a vehicle's frames, so they may make the model less sure but never surer. The prior
+    moves only if some of them are from the background.
     """
     background = np.arange(logits.shape[1]) == logits.shape[1] - 1
 
@@ -237,5 +250,5 @@ def calibrated(logits: Array, labels: Array, weights: Array) -> Array:
         )
 
     free = 20 * background[labels].any()
-    found = minimize(loss, np.zeros(2), bounds=[(-6, 3), (-free, free)]).x
+    found = minimize(loss, np.zeros(2), bounds=[(-6, 0), (-free, free)]).x
     return np.array([np.exp(found[0]), found[1]])

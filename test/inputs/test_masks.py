@@ -35,6 +35,8 @@ def test_each_scheme_gives_the_seven_categories(tmp_path, scheme, numbers, mode)
 def test_camvids_own_colours(tmp_path):
     path = save(tmp_path / "a.png", [(128, 0, 0), (128, 128, 128), (64, 64, 0), (128, 64, 128), (0, 0, 0)])
     assert read_mask(path, "camvid").tolist() == [[C.CONSTRUCTION, C.SKY, C.PERSON, C.FLAT, UNKNOWN]]
+    Image.open(path).quantize().save(tmp_path / "indexed.png")
+    assert np.array_equal(read_mask(tmp_path / "indexed.png", "camvid"), read_mask(path, "camvid"))
     with pytest.raises(PanolocError, match=r"a.png: a cityscapes mask holds a class number"):
         read_mask(path, "cityscapes")
 
@@ -58,6 +60,13 @@ def test_files_are_paired_as_data_sets_name_them(tmp_path):
         pair_files(tmp_path / "images", tmp_path / "masks", "mask")
 
 
+def test_images_and_masks_may_share_a_folder(tmp_path):
+    for name in ("a.jpg", "a.png", "a_l.jpg", "a_l_mask.png", "x_rgb.png", "x_mask.png"):
+        save(tmp_path / name, (1, 2))
+    found = {one.image.name: one.truth.name for one in pair_files(tmp_path, tmp_path, "mask")}
+    assert found == {"a.jpg": "a.png", "a_l.jpg": "a_l_mask.png", "x_rgb.png": "x_mask.png"}
+
+
 def test_depth_images(tmp_path):
     for path in (
         save(tmp_path / "a.png", (0, 250), np.uint16),
@@ -69,7 +78,7 @@ def test_depth_images(tmp_path):
 
 
 def test_other_models_names():
-    names = ("traffic light", "Traffic_Sign", "car, auto", "bed")
+    names = ("traffic light", "Traffic Sign (Front)", "vehicle-car", "bed")
     assert list(map(category_named, names)) == [C.OBJECT, C.OBJECT, C.VEHICLE, UNKNOWN]
 
 

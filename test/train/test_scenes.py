@@ -178,7 +178,7 @@ def test_simclr_learns_and_the_thesis_preset_is_tuned_on_pairs(frames, tmp_path)
         {"Image": frames[1] / f"000{n}-mask.png", "Pair": frames[1] / f"000{n + 1}-mask.png"} for n in (1, 5)
     ]
     train(table := write_csv(tmp_path / "pairs.csv", pairs), "resnet", "thesis", steps=1)
-    train(table, "tuned", "slim", steps=1, init=tmp_path / "resnet.safetensors")
+    train(table, "tuned", None, steps=1, init=tmp_path / "resnet.safetensors")
     encoder = find_encoders([tmp_path / "tuned.safetensors"], "default")["semantic"].network.source
     assert (encoder(torch.zeros(64, 80)).shape, encoder.project(torch.zeros(1, 64, 80)).shape) == (
         (1, 512),
@@ -196,7 +196,8 @@ def test_simclr_learns_and_the_thesis_preset_is_tuned_on_pairs(frames, tmp_path)
         ("train depth {0} --out {out}", "either --depths or --teacher"),
         ("train depth {0} --depths {1} --unit 1 --out {out}", "is --unit right"),
         ("train simclr semantic {0} --out {out}", "no mask images"),
-        ("segment {0} --out {0}", "left alone"),
+        ("train simclr depth {1} --out {out}", "is --unit right"),
+        ("segment {0} --out {0}/masks", "left alone"),
     ],
 )
 def test_mistakes_are_named(frames, tmp_path, arguments, message):
