@@ -1,8 +1,9 @@
 """A map's place cells: fitted to its descriptors and calibrated on views left out, or taken from a file."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,11 +19,13 @@ from panoloc_core.mapping.views import NEIGHBOURHOOD_M, View
 from panoloc_core.maps import schema
 from panoloc_core.maps.map import Places
 from panoloc_core.nets.catalog import Network
+from panoloc_core.nets.vae import Vae
 from panoloc_core.train.division import Division, cover
 from panoloc_core.train.export import export_uncached
-from panoloc_core.train.observations import windows_of
+from panoloc_core.train.fit import can_hold_out
+from panoloc_core.train.observations import Observations, windows_of
 from panoloc_core.train.place_file import PlaceFile, descriptor_digest
-from panoloc_core.train.vae import calibrated, encoded, fit_vae, mixture_of
+from panoloc_core.train.vae import calibrated, encoded, fit_vae, mixture_of, uncalibrated
 from panoloc_core.train.vae_start import strangers
 
 log = logging.getLogger(__name__)
@@ -62,38 +65,55 @@ def for_this_map(file: PlaceFile, heads: Heads, config: BuildConfig) -> PlaceFil
 def fit_cells(
     places: Places, division: Division, heads: Heads, views: list[View], config: BuildConfig, work: Path
 ) -> PlaceFile:
-    """Calibrated by models that each lack a quarter of the panoramas, and one end of the map."""
     settings = PlaceConfig(steps=_STEPS, seed=config.seed, threads=1, device="cpu")  # too small to share
-    seen, nowhere = windows_of(places), len(division.names)
-    asked = np.array([heads.descriptor.describe_view(view.features.pooled) for view in views])
-    taken_at, random = np.array([view.panorama for view in views]), np.random.default_rng(config.seed)
-    trials = []
-    for kept, on_map, off_map in _folds(places):
-        model = fit_vae(seen[kept[seen.items]], division, settings, work)
-        on_map, off_map = on_map[taken_at], off_map[taken_at]
-        made_up = strangers(seen.inputs, max(_LEAST_OFF_MAP - off_map.sum(), 0), random)
-        codes = encoded(model, np.concatenate([asked[on_map], asked[off_map], made_up]))
-        labels = np.append(
-            division.of[taken_at[on_map]] % (nowhere + 1), [nowhere] * (len(codes) - on_map.sum())
+    seen, fit = windows_of(places), partial(fit_vae, division=division, config=settings, work=work)
+    vae, calibration = fit(seen), None
+    if can_hold_out(len(seen)):
+        asked = np.array([heads.descriptor.describe_view(view.features.pooled) for view in views])
+        taken_at = np.array([view.panorama for view in views])
+        calibration = cross_calibrated(
+            fit, seen, division, folds(places.ecef_m, places.poses["spacing_m"]), asked, taken_at
         )
-        trials.append((mixture_of(model).logits(codes), labels, np.arange(len(codes)) < on_map.sum()))
-    calibration = np.array([1.0, 0.0])
-    if sum(on_map.sum() for *_, on_map in trials) >= _LEAST_ON_MAP:
-        logits, labels, on_map = map(np.concatenate, zip(*trials, strict=True))
-        weight = _OFF_MAP_SHARE / (1 - _OFF_MAP_SHARE) * on_map.sum() / (~on_map).sum()
-        calibration = calibrated(logits, labels, np.where(on_map, 1, weight))
-    else:
-        log.warning("Too few panoramas have a neighbour, so the places' probabilities are not calibrated")
-    vae, placing = fit_vae(seen, division, settings, work), schema.Placing(names=division.names)
+    if calibration is None:
+        log.info("The map is too small or too sparse to calibrate the places' probabilities on it")
+        calibration = uncalibrated(vae)
+    placing = schema.Placing(names=division.names)
     return PlaceFile(vae, placing, calibration, division.centres_m, places.ecef_m, division.of)
 
 
-def _folds(places: Places) -> Iterator[tuple[Array, Array, Array]]:
-    """Flags for the panoramas that stay, for those left out among them, and for those far from them."""
-    points_m = places.ecef_m - places.ecef_m.mean(axis=0)
+def cross_calibrated(
+    fit: Callable[[Observations], Vae],
+    seen: Observations,
+    division: Division,
+    parts: Iterable[tuple[Array, Array, Array]],
+    asked: Array,
+    taken_at: Array,
+) -> Array | None:
+    """From descriptors that are `asked` of models which lack the panoramas that they were `taken_at`."""
+    trials, nowhere, random = [], len(division.names), np.random.default_rng(0)
+    for kept, on_map, off_map in parts:
+        model, on_map, off_map = fit(seen[kept[seen.items]]), on_map[taken_at], off_map[taken_at]
+        made_up = strangers(seen.inputs, max(_LEAST_OFF_MAP - off_map.sum(), 0), random)
+        codes = encoded(model, np.concatenate([asked[on_map], asked[off_map], made_up]))
+        labels = np.full(len(codes), nowhere)
+        labels[: on_map.sum()] = division.of[taken_at[on_map]] % (nowhere + 1)
+        trials.append((mixture_of(model).logits(codes), labels, np.arange(len(codes)) < on_map.sum()))
+    if sum(on_map.sum() for *_, on_map in trials) < _LEAST_ON_MAP:
+        return None
+    logits, labels, on_map = map(np.concatenate, zip(*trials, strict=True))
+    weight = _OFF_MAP_SHARE / (1 - _OFF_MAP_SHARE) * on_map.sum() / (~on_map).sum()
+    return calibrated(logits, labels, np.where(on_map, 1, weight))
+
+
+def folds(ecef_m: Array, spacing_m: Array) -> Iterator[tuple[Array, Array, Array]]:
+    """Each lacks a quarter of the panoramas and one end of the map.
+
+    Flags for those that stay, for those left out among them, and for those far from them.
+    """
+    points_m = ecef_m - ecef_m.mean(axis=0)
     spots = KDTree(points_m[cover(points_m, 2 * SAME_SPOT_M)]).query(points_m)[1]
     axes = np.linalg.eigh(points_m.T @ points_m)[1].T[::-1]
-    near_m = max(RIGHT_WITHIN_M / 2, 1.5 * float(np.median(places.poses["spacing_m"])))
+    near_m = max(RIGHT_WITHIN_M / 2, 1.5 * float(np.median(spacing_m)))
     for fold in range(_FOLDS):
         along_m, scattered = points_m @ axes[fold // 2] * (-1) ** fold, spots % _FOLDS == fold
         if (kept := ~scattered & (along_m <= np.quantile(along_m, 0.8))).any():

@@ -62,11 +62,16 @@ def with_reduction(head: Head, sources: Sequence[Source], seed: int, windows: in
     return replace(head, reduce=fit_reduction(descriptors))
 
 
-def fit_reduction(descriptors: Array) -> Projection:
+def can_hold_out(windows: int) -> bool:
+    """On a small map, the PCA has seen every window and set them apart. One held out then matches no other."""
+    return windows > 2 * _SAMPLE_WINDOWS
+
+
+def fit_reduction(descriptors: Array, width: int = DESCRIPTOR_WIDTH) -> Projection:
     """PCA with half whitening, through the Gram matrix because there are fewer samples than dimensions."""
     mean = descriptors.mean(axis=0)
     descriptors -= mean
-    width = min(DESCRIPTOR_WIDTH, *descriptors.shape)
+    width = min(width, *descriptors.shape)
     energies, mixes = np.linalg.eigh(descriptors @ descriptors.T)
     energies, mixes = energies[::-1][:width], mixes[:, ::-1][:, :width]
     matrix = descriptors.T @ (mixes / np.maximum(energies, energies[0] * 1e-3 + 1e-9) ** 0.75)

@@ -24,12 +24,13 @@ from panoloc_core.progress import track_parallel
 from panoloc_core.runtime.threads import limit_threads
 from panoloc_core.train.augment import other_day
 from panoloc_core.train.crops import default_backbone, random_crop, read_image, whole
-from panoloc_core.train.fit import complete_head, fit_reduction, fit_whitening, sample
+from panoloc_core.train.fit import DESCRIPTOR_WIDTH, complete_head, fit_reduction, fit_whitening, sample
 from panoloc_core.train.loop import file_facts
 from panoloc_core.train.stash import Stash, halved
 
 MOST = 120_000  # observations in memory; a larger map gives every n-th window
 _SIZE = grid.OBSERVED_PX, grid.OBSERVED_PX
+_SAMPLES_A_DIMENSION = 8  # with fewer, the PCA sets even like images apart
 _VARIANTS = ("plain", "altered", "cropped")
 
 
@@ -121,7 +122,8 @@ class Describer:
                 local = fit_whitening(sample(reads, self._config.seed), changes)
                 head = complete_head(find_descriptor(DEFAULT_MODEL), reads, self._config.seed, local, False)
                 pooled = [head.describe_view(read()) for read in reads[:: -(-len(reads) // 2400)]]
-                head = self.head = replace(head, reduce=fit_reduction(np.array(pooled)))
+                width = min(max(len(pooled) // _SAMPLES_A_DIMENSION, 16), DESCRIPTOR_WIDTH)
+                head = self.head = replace(head, reduce=fit_reduction(np.array(pooled), width))
             return images.observed(np.array([head.describe_view(read()) for read in reads], np.float32))
 
     def _tokens(self, variants: Sequence[str], path: Path) -> Stash:

@@ -1,5 +1,6 @@
 """`panoloc train places`: a place model from a map, or from posed or labelled images."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -17,11 +18,14 @@ from panoloc_core.maps.map import Map
 from panoloc_core.nets.vae import Vae
 from panoloc_core.train import observations
 from panoloc_core.train.division import Division, divide, read_labels
+from panoloc_core.train.fit import can_hold_out
 from panoloc_core.train.loop import training
 from panoloc_core.train.observations import Describer, Observations
 from panoloc_core.train.place_file import PlaceFile, descriptor_digest
 from panoloc_core.train.sheets import check_sheet, write_sheet
-from panoloc_core.train.vae import calibrated, encoded, fit_vae, mixture_of, pose_features
+from panoloc_core.train.vae import calibrated, encoded, fit_vae, mixture_of, pose_features, uncalibrated
+
+log = logging.getLogger(__name__)
 
 
 def train_places(sources: Sequence[Path], out: Path, config: PlaceConfig) -> dict[str, float]:
@@ -36,9 +40,13 @@ def train_places(sources: Sequence[Path], out: Path, config: PlaceConfig) -> dic
                 raise PanolocError(
                     f"{sources[0]}: the holistic model needs every latitude, longitude and heading"
                 )
-        held = held_out(division, config.held_out, config.seed)[seen.items]
+        share = config.held_out
+        if share and file_of["observes"] == "descriptor" and not can_hold_out(len(seen)):
+            log.warning("The map is too small to hold descriptors out; measure the model with 'panoloc eval'")
+            share = 0
+        held = held_out(division, share, config.seed)[seen.items]
         model, test = fit_vae(seen[~held], division, config, work), seen[held]
-        labels, calibration = division.of[test.items] % (len(division.names) + 1), np.array([1.0, 0.0])
+        labels, calibration = division.of[test.items] % (len(division.names) + 1), uncalibrated(model)
         figures = {"places": float(len(division.names))}
         if len(test) and config.kind == "holistic":
             figures |= _rendering_errors(model, seen[~held], test, division)

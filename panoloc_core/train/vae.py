@@ -39,7 +39,7 @@ _STRANGERS = 0.2  # of a batch of descriptors
 _LIKENESS = (0.3, 0.9)  # of a frame's descriptor to its window's
 _LEAST_CROP = 0.75  # of a side
 _NEARBY = 36  # observations, which come in the order in which they were taken
-_POSE_SCALES_M = (80.0, 40.0, 20.0, 10.0)
+_POSE_SCALES_M = (200.0, 100.0, 50.0, 25.0)
 
 
 @dataclass(frozen=True)
@@ -232,6 +232,11 @@ def _settle(model: Vae, seen: Observations, division: Division, labels: Array) -
 
 def mixture_of(model: Vae, calibration: Array | tuple[float, float] = (1.0, 0.0)) -> Mixture:
     return Mixture(model.means.detach().numpy(), model.log_variances.detach().numpy(), np.array(calibration))
+
+
+def uncalibrated(model: Vae) -> Array:
+    """For descriptors, about what calibration finds on maps that are large enough for it."""
+    return np.array([1.0, -2.0 if model.settings["width"] else 0.0])
 
 
 def calibrated(logits: Array, labels: Array, weights: Array) -> Array:

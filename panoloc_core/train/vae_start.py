@@ -10,7 +10,7 @@ from panoloc_core.nets.vae import Vae
 from panoloc_core.nets.vae_layers import FeatureEncoder
 from panoloc_core.train.observations import Observations
 
-_VIEWS_A_KEY, _MOST_KEYS = 8, 16_000
+_VIEWS_A_KEY, _MOST_KEYS = 4, 16_000
 _SHARPNESS = 1.6  # logits for each standard deviation of a stranger's similarities
 _STRANGERS_KEPT_OUT = 0.9
 _PROBES = 1000

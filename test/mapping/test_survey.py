@@ -71,7 +71,9 @@ def test_a_street_with_noisy_poses_and_one_far_out_of_place(town, demo, tmp_path
     built = build_map(folder, tmp_path / "map")
     assert "no panorama near" in built.meta.suspects["0009.jpg"]
 
-    frames = [Station(at.east_m + 2, at.north_m - 1, 40 + 50 * n) for n, at in enumerate(stations[1:7])]
+    frames = [
+        Station(at.east_m + 2, at.north_m - 1, (-20, 160, 25)[n % 3]) for n, at in enumerate(stations[1:7])
+    ]
     localizer = Localizer(built)
     fixes = [localizer.localize(render_frame(town, at).rgb, Camera.from_hfov(90)) for at in frames]
     found_m = DATUM.to_enu(np.array([to_ecef(fix.latitude, fix.longitude) for fix in fixes]))

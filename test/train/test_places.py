@@ -1,6 +1,7 @@
 import json
 import shutil
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,15 +11,20 @@ from scipy.stats import multivariate_normal
 from torch.distributions import Normal, kl_divergence
 
 from panoloc_core import BuildConfig, Camera, Localizer, PanolocError, build_map
+from panoloc_core.arrays import unit
 from panoloc_core.config import PlaceConfig
+from panoloc_core.geometry.geodesy import to_ecef
+from panoloc_core.inputs.images import read_rgb
+from panoloc_core.mapping.cells import cross_calibrated, folds
 from panoloc_core.maps.cells import Mixture
 from panoloc_core.maps.map import Map
-from panoloc_core.town.dataset import panorama_stations, render_frame
+from panoloc_core.town.dataset import DATUM, panorama_stations, render_frame
 from panoloc_core.train import vae_losses as losses
-from panoloc_core.train.observations import pixels_of, read_images
+from panoloc_core.train.division import divide
+from panoloc_core.train.observations import Observations, pixels_of, read_images
 from panoloc_core.train.place_file import PlaceFile
 from panoloc_core.train.places import train_places
-from panoloc_core.train.vae import calibrated, encoded, mixture_of
+from panoloc_core.train.vae import calibrated, encoded, fit_vae, mixture_of
 
 from support import command, feature, read_csv, square
 
@@ -111,9 +117,32 @@ def test_the_holistic_model_renders_unseen_poses_better_than_the_mean(cnn_maps, 
 
 
 @pytest.mark.parametrize("kind", ["mixture", "triplet"])
-def test_a_model_on_a_maps_descriptors(demo, tmp_path, kind):
-    said = command("train", "places", demo / "map", "--kind", kind, "--out", tmp_path / "a.safetensors")
-    assert float(said.split()[-1]) > 0.6
+def test_a_model_on_a_maps_descriptors(demo, localizer, tmp_path, kind):
+    command("train", "places", demo / "map", "--kind", kind, "--out", tmp_path / "a.safetensors")
+    file = PlaceFile.read(tmp_path / "a.safetensors")
+    frames = [read_rgb(demo / f"town/drive/{number:04}.jpg") for number in range(0, 80, 8)]
+    found = [localizer.retriever.retrieve(frame, CAMERA) for frame in frames]
+    logits = mixture_of(file.vae).logits(encoded(file.vae, np.array([one.descriptor for one in found])))
+    assert (
+        logits[:, :-1].argmax(axis=1) == file.labels[[one.candidates.panoramas[0] for one in found]]
+    ).mean() > 0.6
+
+
+@pytest.mark.parametrize("spacing_m", [1, 8, 20])
+def test_a_street_is_calibrated_however_close_its_panoramas(spacing_m, tmp_path):
+    """Made-up descriptors, which change every 40 m."""
+    random, along_m = np.random.default_rng(0), np.arange(0, 600, spacing_m)
+    points_m = np.array([to_ecef(*DATUM.to_geodetic(one, 0)) for one in along_m])
+    looks = random.normal(size=(16, 128)).astype("f4")[along_m // 40]
+    known, asked = (unit(looks + random.normal(size=looks.shape).astype("f4")) for _ in range(2))
+    seen, division = Observations(known, np.arange(len(known)), points_m, 0 * along_m), divide(points_m)
+    parts = list(folds(points_m, np.array([max(spacing_m, 4)])))
+    for kept, on_map, off_map in parts:
+        assert not (kept & (on_map | off_map)).any()
+        assert np.abs(along_m[off_map, None] - along_m[kept]).min(initial=99) > 50
+    fit = partial(fit_vae, division=division, config=PlaceConfig(steps=1), work=tmp_path)
+    sharpness, _ = cross_calibrated(fit, seen, division, parts, asked, seen.items)
+    assert 0.1 < sharpness < 1  # places and looks have other borders, so it must grow less sure
 
 
 def test_a_model_trained_on_images_runs_in_a_map(demo, labelled, street, tmp_path, few_views):
