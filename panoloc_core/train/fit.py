@@ -63,7 +63,7 @@ def with_reduction(head: Head, sources: Sequence[Source], seed: int, windows: in
 
 
 def can_hold_out(windows: int) -> bool:
-    """On a small map, the PCA has seen every window and set them apart. One held out then matches no other."""
+    """A small map's PCA has seen every window and set them apart, so one held out matches no other."""
     return windows > 2 * _SAMPLE_WINDOWS
 
 

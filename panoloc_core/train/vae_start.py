@@ -12,7 +12,6 @@ from panoloc_core.train.observations import Observations
 
 _VIEWS_A_KEY, _MOST_KEYS = 4, 16_000
 _SHARPNESS = 1.6  # logits for each standard deviation of a stranger's similarities
-_STRANGERS_KEPT_OUT = 0.9
 _PROBES = 1000
 _START_LOG_VARIANCE = -2.0
 
@@ -30,7 +29,7 @@ def started(kind: PlaceModel, seen: Observations, labels: Array, places: int, se
     encoder = model.encoder
     assert isinstance(encoder, FeatureEncoder)
     encoder.keys.weight.data = torch.tensor(np.pad(scale * keys, ((0, 1), (0, 0))), dtype=torch.float32)
-    encoder.keys.bias.data = torch.tensor([0] * len(keys) + [float(np.quantile(totals, _STRANGERS_KEPT_OUT))])
+    encoder.keys.bias.data = torch.tensor([0] * len(keys) + [float(np.median(totals))])
     values, means = encoder.values.data, model.means.data[np.append(owners, places)]
     values[:, model.latent : 2 * model.latent] = _START_LOG_VARIANCE
     values[:, slice(2 * model.latent, None) if kind == "holistic" else slice(model.latent)] = means
