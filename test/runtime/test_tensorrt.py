@@ -28,6 +28,11 @@ gpu = importlib.import_module("gpu")
 INSIST = Config(runtime="tensorrt")
 
 
+def seeded_unet(equiconv):
+    torch.manual_seed(0)
+    return Unet(4, 64, equiconv)
+
+
 def has_gpu():
     try:
         return bool(Cuda())
@@ -74,16 +79,16 @@ def test_export_compiles_every_model_of_a_map(cnn_maps, tmp_path):
         assert engine > 0.5 * half
 
 
-def test_resnet_and_aliked_compile(small):
-    for path in (small[0].half, exported(Network("aliked", Aliked(weights.aliked())), "fp16")):
+def test_resnet_aliked_and_a_unet_for_frames_compile(small):
+    unet = exported(Network("unet", seeded_unet(False)), "fp16")
+    for path in (small[0].half, unet, exported(Network("aliked", Aliked(weights.aliked())), "fp16")):
         assert len(find_tensorrt().compile(path, OnnxModel(path, 1).metadata)) > 0.3 * path.stat().st_size
 
 
 @without_gpu
 def test_unet_equiconv_compiles(tmp_path):
     card = Card(kind="unet", settings={"width": 4, "height": 64, "equiconv": True})
-    torch.manual_seed(0)
-    write_trained(tmp_path / "a.safetensors", card, Unet(**card.settings))
+    write_trained(tmp_path / "a.safetensors", card, seeded_unet(True))
     assert "not executed" in command("export", tmp_path / "a.safetensors", "--tensorrt")
     assert (tmp_path / "a.export/segmenter.engine").stat().st_size > 10_000
 
