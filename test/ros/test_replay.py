@@ -46,7 +46,7 @@ def test_the_town(tmp_path):
 
 @pytest.mark.parametrize("model", ["sfrs", "gem"])
 def test_the_cnns_run_through_both_nodes(tmp_path, model):
-    numbers, recording = range(1, 5), tmp_path / "bag"
+    numbers, recording = range(75, 79), tmp_path / "bag"
     truths, records = (
         list(csv.DictReader((DEMO / "town/drive.csv").open())),
         [bag.mounting_record("camera", FRONT)],

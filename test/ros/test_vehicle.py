@@ -42,6 +42,7 @@ from panoloc_core.town import bag
 from panoloc_core.town.dataset import DATUM, Station, panorama_stations, render_frame
 from panoloc_core.town.layout import Town
 from panoloc_ros.clouds import from_cloud
+from panoloc_ros.status import read_result
 
 TOWN, MAP = Town.generate(3, 2), Map.open(DEMO / "map")
 HERE = replace(panorama_stations(TOWN)[16], heading_deg=75)
@@ -120,7 +121,12 @@ class TestVehicle(unittest.TestCase):
     def test_what_a_fix_says(self):
         car = self.car
         car.mount("front")
-        fix, pose, candidates = (car.answer(topic, "front", VIEW) for topic in ("fix", "pose", "candidates"))
+        car.answer("fix", "front", VIEW)  # which shows that the camera is connected
+        car.time_ns += bag.PERIOD_NS
+        car.shoot("front", VIEW)
+        fix, pose, candidates = (
+            car.until(partial(car.at_now, one))[0] for one in ("fix", "pose", "candidates")
+        )
         assert off_m(fix) < 2
         assert (fix.header.frame_id, fix.status.status, fix.altitude, fix.position_covariance_type) == (
             "base_link",
@@ -141,7 +147,7 @@ class TestVehicle(unittest.TestCase):
             min(math.dist(tuple(p), east_north) for p in read_points(candidates, ["x", "y"]).tolist()) < 0.1
         )
         if HAS_GEOPOSE:
-            geopose = car.answer("geopose", "front", VIEW).pose
+            geopose = car.until(lambda: car.at_now("geopose"))[0].pose
             assert (geopose.position.latitude, geopose.orientation) == (
                 fix.latitude,
                 pose.pose.pose.orientation,
@@ -296,17 +302,26 @@ class TestVehicle(unittest.TestCase):
         elsewhere = PoseWithCovarianceStamped(header=live(bag.header(0, "map")))
         elsewhere.pose.pose.position.x = 900.0
 
-        def is_refused(topic, message):
-            car.time_ns += bag.PERIOD_NS
-            car.send(topic, message())
-            car.spin(0.2)
-            car.shoot("hinted", VIEW)
-            return car.until(lambda: car.at_now("result"))[0].status[0].message == "no_fix"
+        def result(rgb, topic=None, message=None):
+            car.time_ns += bag.PERIOD_NS // 5
+            if topic:
+                car.send(topic, message())
+                car.spin(0.2)
+            car.shoot("hinted", rgb)
+            return read_result(car.until(lambda: car.at_now("result"))[0])[0]
 
-        car.until(lambda: is_refused("/initialpose", lambda: elsewhere))
-        assert off_m(car.answer("fix", "hinted", VIEW)) < 2
-        car.time_ns += 3600 * 10**9  # a time that the other tests do not use
-        car.until(lambda: is_refused("/coarse", lambda: live(bag.truth_record(car.time_ns, 48.0, 8.0)[2])))
+        blind = np.zeros_like(VIEW)
+        assert result(VIEW).tracked
+        assert result(blind).tracked
+        car.until(
+            lambda: result(VIEW).tracked and not result(blind, "/initialpose", lambda: elsewhere).tracked
+        )
+        assert result(VIEW).status == "fix"  # a wrong hint does not hold it for long
+
+        def far_away():
+            return live(bag.truth_record(car.time_ns, 48.0, 8.0)[2])
+
+        car.until(lambda: result(VIEW, "/coarse", far_away).status == "no_fix")
 
     def test_a_foreign_cloud_is_named_and_survived(self):
         self.car.until_health("fixes", "bad input", lambda: self.car.send("/panoloc/features", PointCloud2()))

@@ -1,6 +1,7 @@
 """A vehicle in the town, made of real publishers, and a listener to all that panoloc says."""
 
 import importlib.util
+import itertools
 import os
 import subprocess
 import sys
@@ -30,6 +31,8 @@ HAS_GEOPOSE = importlib.util.find_spec("geographic_msgs") is not None
 ARGUMENTS = {"map": str(DEMO / "map"), "publish_geopose": str(HAS_GEOPOSE).lower()}
 LATCHED = QoSProfile(depth=20, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 FRONT = replace(Camera.from_hfov(90).resized(640, 360), placement=Placement(up_m=1.8))
+_APART_NS = 10**13
+_STARTS_NS = itertools.count(bag.START_NS, _APART_NS)
 
 
 def launch_command(file, **arguments):
@@ -69,7 +72,7 @@ class Vehicle(Node):
         super().__init__("vehicle")
         self.heard = defaultdict(list)
         self.health = {}
-        self.time_ns = bag.START_NS
+        self.time_ns = self._start_ns = next(_STARTS_NS)
         self._outlets, self._links = {}, {}
         self.listen("fix", NavSatFix)
         self.listen("pose", PoseWithCovarianceStamped)
@@ -80,7 +83,13 @@ class Vehicle(Node):
         self.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 10)
 
     def listen(self, topic, kind, qos=100):
-        return self.create_subscription(kind, f"/panoloc/{topic}", self.heard[topic].append, qos)
+        def hear(message):
+            """But not a late answer to the test before."""
+            time_ns = stamp_ns(message.header) if hasattr(message, "header") else 0
+            if not time_ns or abs(time_ns - self._start_ns) < _APART_NS / 2:
+                self.heard[topic].append(message)
+
+        return self.create_subscription(kind, f"/panoloc/{topic}", hear, qos)
 
     def _on_diagnostics(self, array):
         self.health |= {status.name.split(": ")[1]: status.message for status in array.status}
