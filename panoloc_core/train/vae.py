@@ -196,7 +196,7 @@ def _holistic_loss(model: Vae, batch: Batch) -> Tensor:
 
 def encoded(model: Vae, inputs: Array, poses: Array | None = None) -> Array:
     """The means of z, or with `poses`, the holistic model's r."""
-    parts: list[dict[str, Any]] = []
+    parts = []
     with torch.inference_mode():
         for first in range(0, len(inputs), 512):
             given = (torch.tensor(a[first : first + 512]).float() for a in (inputs, poses) if a is not None)
