@@ -9,7 +9,7 @@ setup: $(VENV)/.installed
 
 $(VENV)/.installed: setup.py constraints.txt scripts/install.sh
 	$(PYTHON) -m venv $(VENV)
-	PYTHONPATH= scripts/install.sh $(VENV) --editable '.[build,dev]'
+	PYTHONPATH= scripts/install.sh $(VENV) --editable '.[bench,build,dev,ray]'
 	touch $@
 
 demo: setup

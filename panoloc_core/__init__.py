@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from panoloc_core.inputs.moment import Moment, Prior
     from panoloc_core.localize.fix import Fix
     from panoloc_core.localize.localizer import Localizer
+    from panoloc_core.mapping.add import add_panoramas
     from panoloc_core.mapping.build import build_map
 
 __version__ = "0.2.0"
@@ -25,6 +26,7 @@ __all__ = [
     "PanolocError",
     "Placement",
     "Prior",
+    "add_panoramas",
     "build_map",
     "read_camera",
 ]
@@ -39,6 +41,7 @@ _HOMES = {
     "Prior": "inputs.moment",
     "PanolocError": "errors",
     "Placement": "geometry.mounting",
+    "add_panoramas": "mapping.add",
     "build_map": "mapping.build",
     "read_camera": "inputs.calibration",
 }

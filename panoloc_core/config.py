@@ -41,7 +41,8 @@ class _Settings(BaseModel):
     @property
     def thread_count(self) -> int:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        return self.threads or min(cores or 1, 8)
+        sharing = int(os.environ.get("LOCAL_WORLD_SIZE", "1"))  # torchrun's processes on this machine
+        return self.threads or min((cores or 1) // sharing, 8) or 1
 
 
 class Config(_Settings):
@@ -114,6 +115,11 @@ class BuildConfig(_Settings):
     place_model: Path | None = Field(default=None, description="By default one is fitted to the map")
     trust_headings: bool = Field(default=False, description="Believe headings that are all the same")
     seed: int = Field(default=0, ge=0, description="Seed of everything that is fitted to the map")
+    ray: str = Field(default="", description="The address of a Ray cluster that describes the panoramas")
+    spacing_m: float = Field(default=6.0, ge=0.5, le=100.0, description="Between a recording's panoramas")
+    video_start: str = Field(default="", description="A time, or seconds after the track's first point")
+    camera: str = Field(default="", description="A bag's topic of panoramas; empty finds it")
+    gnss_topic: str = Field(default="", description="A bag's NavSatFix topic; empty finds it")
 
 
 class TrainConfig(BuildConfig):

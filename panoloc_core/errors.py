@@ -31,11 +31,12 @@ def about(subject: object) -> Iterator[None]:
 
 
 @contextmanager
-def build_extra() -> Iterator[None]:
+def build_extra(extra: str = "build") -> Iterator[None]:
     """Turn a failed import of an optional package into the command that installs it."""
     try:
         yield
     except ModuleNotFoundError as error:
         raise PanolocError(
-            f"this needs {error.name}, from the 'build' extra: run pip install '.[build]' in panoloc's folder"
+            f"this needs {error.name}, from the '{extra}' extra: "
+            f"run pip install '.[{extra}]' in panoloc's folder"
         ) from error

@@ -1,5 +1,6 @@
 """Writing files so that a crash never leaves half of one."""
 
+import errno
 import hashlib
 import os
 import uuid
@@ -40,8 +41,24 @@ def replacing(path: Path) -> Iterator[Path]:
         yield scratch
         sync(scratch)
         scratch.replace(path)
+    except OSError as error:
+        error.filename = error.filename or str(path)  # that of a failed write names none
+        raise
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def resumable(folder: Path) -> Iterator[None]:
+    """For work in `folder` that a full disk only interrupts."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise PanolocError(
+            f"{folder}: {error.strerror}. Nothing is lost: make room, and run the same command to go on"
+        ) from error
 
 
 def claim_folder(folder: Path, marker: str) -> None:

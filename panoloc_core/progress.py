@@ -1,6 +1,7 @@
 """Progress of long work, on standard error."""
 
 import sys
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
@@ -18,13 +19,21 @@ def track(items: Iterable[T], label: str, total: int | None = None) -> Iterator[
     yield from tqdm(items, label, total, delay=1, mininterval=interval_s, unit="")
 
 
-def track_parallel(work: Callable[[T], R], items: Sequence[T], label: str, threads: int) -> list[R]:
-    """`work` on every item, in order. An error or Ctrl-C drops what has not started."""
+def stream_parallel(work: Callable[[T], R], items: Sequence[T], label: str, threads: int) -> Iterator[R]:
+    """`work` on every item, in order, and never far ahead. An error or Ctrl-C drops what has not started."""
     pool = ThreadPoolExecutor(threads)
+    futures = (pool.submit(work, item) for item in items)
     try:
-        return list(track(pool.map(work, items), label, len(items)))
+        ahead = deque(islice(futures, 8 * threads))
+        for _ in track(items, label, len(items)):
+            yield ahead.popleft().result()
+            ahead.extend(islice(futures, 1))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def track_parallel(work: Callable[[T], R], items: Sequence[T], label: str, threads: int) -> list[R]:
+    return list(stream_parallel(work, items, label, threads))
 
 
 def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:

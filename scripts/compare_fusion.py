@@ -51,7 +51,7 @@ def by_descriptor(places, retrieval):
     found = retrieval.candidates
     panoramas = found.panoramas[:TOP].repeat(len(fusion.NEIGHBOURS))
     numbers = (found.windows[:TOP, None] + fusion.NEIGHBOURS).ravel() % grid.WINDOWS
-    scores = {"rgb": places.descriptors(panoramas * grid.WINDOWS + numbers) @ retrieval.descriptor}
+    scores = {"rgb": places.index.descriptors(panoramas * grid.WINDOWS + numbers) @ retrieval.descriptor}
     for name, ours in retrieval.embeddings.items():
         scores[name] = places.embeddings(name, panoramas, numbers) @ ours[0]
     return panoramas, numbers * grid.WINDOW_STRIDE, scores

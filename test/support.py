@@ -1,11 +1,13 @@
 """What several test files share."""
 
 import csv
+import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from PIL import ExifTags, Image
 from typer.testing import CliRunner
 
@@ -21,6 +23,18 @@ COMMAND = [sys.executable, "-m", "panoloc_core"]
 
 def panoloc(*arguments):
     return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=600)
+
+
+def on_loopback(*arguments):
+    """Run a program in a network namespace that has nothing but loopback."""
+    for flags in (["--net"], ["--net", "--map-root-user"]):
+        start = ["unshare", *flags, "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+        if shutil.which("unshare") and subprocess.run([*start, "true"], capture_output=True).returncode == 0:
+            quiet = os.environ | {"RAY_USAGE_STATS_ENABLED": "0", "GLOO_SOCKET_IFNAME": "lo"}
+            return subprocess.run(
+                [*start, *map(str, arguments)], capture_output=True, text=True, timeout=600, env=quiet
+            )
+    return pytest.skip("no network namespace can be made here")
 
 
 def command(*arguments):

@@ -1,9 +1,13 @@
 """The `panoloc train` commands."""
 
+import io
+import logging
+import os
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Context, Option, Typer
 
 from panoloc_core.cli import options as opt
 from panoloc_core.config import (
@@ -33,6 +37,13 @@ Schemes = Annotated[
     list[str] | None,
     Option("--labels", help="panoloc (default), camvid, cityscapes or cvrg-pano: once, or for each set."),
 ]
+
+
+@train_app.callback()
+def _speak_once(context: Context) -> None:
+    if os.environ.get("RANK", "0") != "0":  # one of torchrun's later processes
+        logging.getLogger("panoloc_core").setLevel(logging.ERROR)
+        context.with_resource(redirect_stdout(io.StringIO()))
 
 
 @train_app.command()

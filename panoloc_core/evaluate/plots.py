@@ -12,7 +12,7 @@ from panoloc_core.geometry.geodesy import to_ecef
 from panoloc_core.localize.retrieve import RIGHT_WITHIN_M
 from panoloc_core.maps.map import Map
 
-_BLUE, _ORANGE, _RED, _GREY = "#0b6fb8", "#e69f00", "#c8102e", "#c3c8ce"
+BLUE, ORANGE, RED, GREY = "#0b6fb8", "#e69f00", "#c8102e", "#c3c8ce"
 
 
 def plot_map(map_: Map, outcomes: list[Outcome]) -> bytes:
@@ -20,17 +20,17 @@ def plot_map(map_: Map, outcomes: list[Outcome]) -> bytes:
     axes = figure.subplots()
     panoramas = map_.datum.to_enu(map_.places.ecef_m)
     axes.scatter(
-        panoramas[:, 0], panoramas[:, 1], s=9, color=_GREY, label="panorama", rasterized=len(panoramas) > 2000
+        panoramas[:, 0], panoramas[:, 1], s=9, color=GREY, label="panorama", rasterized=len(panoramas) > 2000
     )
     for label, colour, marker, chosen in (
-        ("no fix, at the true position", _ORANGE, "x", [one for one in outcomes if not one.answered]),
+        ("no fix, at the true position", ORANGE, "x", [one for one in outcomes if not one.answered]),
         (
             "fix, with a line to the truth",
-            _BLUE,
+            BLUE,
             ".",
             [one for one in outcomes if one.answered and not one.wrong_fix],
         ),
-        ("wrong fix", _RED, "D", [one for one in outcomes if one.wrong_fix]),
+        ("wrong fix", RED, "D", [one for one in outcomes if one.wrong_fix]),
     ):
         if not chosen:
             continue
@@ -54,7 +54,7 @@ def plot_map(map_: Map, outcomes: list[Outcome]) -> bytes:
     axes.set_aspect("equal", adjustable="datalim")
     axes.set(xlabel="east (m)", ylabel="north (m)")
     figure.legend(loc="outside upper center", ncols=4, frameon=False, fontsize=8.5, columnspacing=1)
-    return _svg(figure)
+    return svg(figure)
 
 
 def plot_errors(outcomes: list[Outcome]) -> bytes:
@@ -62,26 +62,26 @@ def plot_errors(outcomes: list[Outcome]) -> bytes:
     axes = figure.subplots()
     limits_m = np.geomspace(0.3, 300, 200)
     for label, colour, errors_m in (
-        ("best guesses", _ORANGE, [one.error_m for one in outcomes]),
-        ("fixes", _BLUE, [one.error_m for one in outcomes if one.answered]),
+        ("best guesses", ORANGE, [one.error_m for one in outcomes]),
+        ("fixes", BLUE, [one.error_m for one in outcomes if one.answered]),
     ):
         axes.plot(
             limits_m, np.searchsorted(np.sort(errors_m), limits_m) / len(outcomes), color=colour, label=label
         )
-    axes.axvline(RIGHT_WITHIN_M, color=_GREY, linestyle="--")
+    axes.axvline(RIGHT_WITHIN_M, color=GREY, linestyle="--")
     axes.set(xscale="log", ylim=(0, 1.01), xlabel="within this distance (m)", ylabel="share of all queries")
     axes.xaxis.set_major_formatter("{x:g}")
     axes.grid(alpha=0.3)
     axes.legend(frameon=False, loc="upper left")
-    return _svg(figure)
+    return svg(figure)
 
 
 def plot_trust(outcomes: list[Outcome], metrics: dict[str, Any]) -> bytes:
     figure = Figure(figsize=(11, 3.8), layout="constrained")
     left, right = figure.subplots(1, 2)
     counts, said, was = np.array([list(band.values()) for band in metrics["reliability"]]).T
-    left.plot((0, 1), (0, 1), color=_GREY, linestyle="--")
-    left.plot(said, was, color=_BLUE, marker="o", clip_on=False)
+    left.plot((0, 1), (0, 1), color=GREY, linestyle="--")
+    left.plot(said, was, color=BLUE, marker="o", clip_on=False)
     for count, point in zip(counts, zip(said, was, strict=True), strict=True):
         left.annotate(
             f"{count:.0f}", point, xytext=(-8, 6), textcoords="offset points", fontsize=8, ha="right"
@@ -95,7 +95,7 @@ def plot_trust(outcomes: list[Outcome], metrics: dict[str, Any]) -> bytes:
 
     guesses = sorted((-one.result.fix.confidence, one.error_m) for one in outcomes if one.result.fix)
     answered, errors_m = np.arange(1, len(guesses) + 1), np.array(guesses)[:, 1]
-    for limit_m, colour in ((RIGHT_WITHIN_M, _BLUE), (10, _ORANGE)):
+    for limit_m, colour in ((RIGHT_WITHIN_M, BLUE), (10, ORANGE)):
         right.plot(
             answered / len(outcomes),
             np.cumsum(errors_m <= limit_m) / answered,
@@ -104,7 +104,7 @@ def plot_trust(outcomes: list[Outcome], metrics: dict[str, Any]) -> bytes:
         )
     right.axvline(
         metrics["share_answered"],
-        color=_GREY,
+        color=GREY,
         linestyle="--",
         label=f"confidence {metrics['min_confidence']}",
     )
@@ -112,10 +112,10 @@ def plot_trust(outcomes: list[Outcome], metrics: dict[str, Any]) -> bytes:
     right.legend(frameon=False, loc="lower left")
     for axes in (left, right):
         axes.grid(alpha=0.3)
-    return _svg(figure)
+    return svg(figure)
 
 
-def _svg(figure: Figure) -> bytes:
+def svg(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="svg", dpi=150)
     return buffer.getvalue()

@@ -29,6 +29,11 @@ class _Case:
     pictures: list[tuple[str, str, str]]  # caption, scores and data URL
 
 
+def render(template: str, **values: Any) -> str:
+    templates = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
+    return START + templates.get_template(template).render(version=__version__, **values)
+
+
 def render_report(
     title: str,
     map_: Map,
@@ -39,18 +44,17 @@ def render_report(
     retriever: Retriever | None,
 ) -> str:
     """`retriever` makes the frames' masks and depth again, where the map has any."""
-    templates = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
-    return START + templates.get_template("report.html").render(
+    return render(
+        "report.html",
         title=title,
-        version=__version__,
         meta=map_.meta,
         m=metrics,
         legend={one.name.lower(): MASK_COLOURS[one].tobytes().hex() for one in Category},
         right_within_m=RIGHT_WITHIN_M,
-        map_plot=_data_url("svg+xml", plots.plot_map(map_, outcomes)),
-        error_plot=_data_url("svg+xml", plots.plot_errors(outcomes)),
-        trust_plot=_data_url("svg+xml", plots.plot_trust(outcomes, metrics)),
-        place_plots=[_data_url("png", png) for png in plot_places(map_, outcomes)],
+        map_plot=data_url("svg+xml", plots.plot_map(map_, outcomes)),
+        error_plot=data_url("svg+xml", plots.plot_errors(outcomes)),
+        trust_plot=data_url("svg+xml", plots.plot_trust(outcomes, metrics)),
+        place_plots=[data_url("png", png) for png in plot_places(map_, outcomes)],
         worst=[_case(map_, retriever, one.result, one) for one in worst],
         off_map=[_case(map_, retriever, result, None) for result in off_map_fixes],
     )
@@ -72,7 +76,8 @@ def _case(map_: Map, retriever: Retriever | None, result: Result, outcome: Outco
     scores = {}
     for title, panorama, azimuth_deg in windows:
         picture = window(map_, panorama, azimuth_deg, _PICTURE_HEIGHT)
-        pictures[caption := f"{title}: {map_.meta.names[panorama]}"] = (
+        credit = f" ({credit})" if (credit := map_.credit(panorama)) else ""
+        pictures[caption := f"{title}: {map_.meta.names[panorama]}{credit}"] = (
             over_labels(picture, *window_labels(map_, panorama, azimuth_deg)) if retriever else picture
         )
         scores[caption] = "not among the candidates"
@@ -80,10 +85,10 @@ def _case(map_: Map, retriever: Retriever | None, result: Result, outcome: Outco
             rank = fix.ranked.index(panorama)
             scores[caption] = ", ".join(f"{name} {values[rank]:.3f}" for name, values in fix.scores.items())
     shown = [
-        (text, scores.get(text, ""), _data_url("jpeg", encode_jpeg(p, 80))) for text, p in pictures.items()
+        (text, scores.get(text, ""), data_url("jpeg", encode_jpeg(p, 80))) for text, p in pictures.items()
     ]
     return _Case(result, outcome, shown)
 
 
-def _data_url(kind: str, data: bytes) -> str:
+def data_url(kind: str, data: bytes) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"

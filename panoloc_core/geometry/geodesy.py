@@ -26,7 +26,8 @@ def check_position(latitude: float, longitude: float) -> None:
 def to_ecef(latitude: ArrayLike, longitude: ArrayLike) -> Array:
     """Points on the ellipsoid as (..., 3) metres."""
     latitude, longitude = np.asarray(latitude, float), np.asarray(longitude, float)
-    points = _CARTESIAN.transform(longitude.tolist(), latitude.tolist(), np.zeros_like(latitude).tolist())
+    x, y, z = (one if one.size > 1 else one.tolist() for one in (longitude, latitude, 0 * latitude))
+    points = _CARTESIAN.transform(x, y, z)
     return np.stack(points, axis=-1)
 
 

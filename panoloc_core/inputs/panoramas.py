@@ -1,15 +1,19 @@
 """A folder of panoramas, and the pose of each."""
 
+import filecmp
 import logging
-from collections import defaultdict
+import math
+import zlib
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from unicodedata import normalize
 
+import numpy as np
 from PIL import ExifTags
 
 from panoloc_core.errors import PanolocError
-from panoloc_core.geometry.geodesy import check_position
+from panoloc_core.geometry.geodesy import check_position, distance_m, to_ecef
 from panoloc_core.geometry.sphere import Extent
 from panoloc_core.inputs import metadata
 from panoloc_core.inputs.images import find_images, open_image, upright_size
@@ -19,7 +23,11 @@ from panoloc_core.progress import track
 
 log = logging.getLogger(__name__)
 
-MAX_PANORAMAS = 20_000
+MAX_PANORAMAS = 250_000
+_ELSEWHERE_M = 20_000
+_COPIES_SHOWN = 20
+
+_Listing = tuple[Pose, tuple[str, str]]  # with the author and the licence
 
 
 @dataclass(frozen=True)
@@ -33,6 +41,12 @@ class Panorama:
     roll_deg: float
     extent: Extent
     camera_model: str
+    credit: tuple[str, str] = ("", "")  # author and licence
+
+    def digest(self, of_file: int) -> int:
+        """A checksum of all that a map takes from it, given the CRC-32 of its file."""
+        pose = (*self.position, self.altitude_m, self.heading_deg, self.pitch_deg, self.roll_deg)
+        return zlib.crc32(ascii((pose, self.credit)).encode(), of_file)
 
 
 class Skipped(dict[str, str]):
@@ -41,6 +55,13 @@ class Skipped(dict[str, str]):
     def add(self, name: str, reason: object) -> None:
         log.warning("Skipped %s: %s", name, reason)
         self[name] = str(reason)
+
+    def require(self, source: Path, left: int) -> None:
+        if not left:
+            name, reason = next(reversed(self.items()))
+            raise PanolocError(
+                f"{source}: no usable panorama; {len(self)} skipped, the last being {name}: {reason}"
+            )
 
 
 def read_panoramas(folder: Path, positions: Path | None, skipped: Skipped) -> list[Panorama]:
@@ -59,7 +80,7 @@ def read_panoramas(folder: Path, positions: Path | None, skipped: Skipped) -> li
     panoramas: list[Panorama] = []
     for name, path in track(paths.items(), "Reading metadata", len(paths)):
         try:
-            panorama = _read(path, name, listed.get(name, Pose()))
+            panorama = _read(path, name, *listed.get(name, (Pose(), ("", ""))))
             if panoramas and ((last := panoramas[-1]).position, last.path.parent, last.extent) == (
                 panorama.position,
                 path.parent,
@@ -71,31 +92,67 @@ def read_panoramas(folder: Path, positions: Path | None, skipped: Skipped) -> li
             panoramas.append(panorama)
         except PanolocError as error:
             skipped.add(name, error)
-    return panoramas
+    return _without_copies(_without_swapped(panoramas, skipped), skipped) if panoramas else []
 
 
-def _read(path: Path, name: str, listed: Pose) -> Panorama:
+def _without_swapped(panoramas: list[Panorama], skipped: Skipped) -> list[Panorama]:
+    """A swapped one lies far from most of the others, and among them once it is swapped back."""
+    degrees = np.array([one.position for one in panoramas])
+    given_m, swapped_m = to_ecef(*degrees.T), to_ecef(degrees[:, 1].clip(-90, 90), degrees[:, 0])
+    far_m, near_m = (distance_m(one, np.median(given_m, axis=0)) for one in (given_m, swapped_m))
+    for index in np.flatnonzero((far_m > _ELSEWHERE_M) & (near_m < np.minimum(_ELSEWHERE_M, far_m / 10))):
+        skipped.add(panoramas[index].name, "its latitude and longitude are swapped, to judge by the others'")
+    return [one for one in panoramas if one.name not in skipped]
+
+
+def _without_copies(panoramas: list[Panorama], skipped: Skipped) -> list[Panorama]:
+    """One picture at two positions stays, as either may be right. Each then keeps the other from a fix."""
+    sizes = [one.path.stat().st_size for one in panoramas]
+    repeats, firsts, twins = Counter(sizes), dict[tuple[object, ...], Panorama](), 0
+    for one, size in zip(panoramas, sizes, strict=True):
+        if repeats[size] > 1:
+            with one.path.open("rb") as file:  # a block tells nearly all apart
+                file.seek(size // 2)
+                picture = size, zlib.crc32(file.read(4096))
+            here, first = (firsts.setdefault(key, one) for key in ((picture, one.position), picture))
+            if here is not one and filecmp.cmp(here.path, one.path, shallow=False):
+                skipped.add(one.name, f"it is a copy of {here.name}")
+            elif first is not one and twins < _COPIES_SHOWN and filecmp.cmp(first.path, one.path, False):
+                twins += 1
+                log.warning("%s is a copy of %s, but has another position", one.name, first.name)
+    return [one for one in panoramas if one.name not in skipped]
+
+
+def _read(path: Path, name: str, listed: Pose, credit: tuple[str, str]) -> Panorama:
     with open_image(path) as image:
         exif, gpano, size = image.getexif(), metadata.read_gpano(image), upright_size(image)
         from_exif, from_gpano = metadata.pose_from_exif(exif), metadata.pose_from_gpano(gpano)
     extent = metadata.extent_from_gpano(gpano, *size)
     if from_gpano.heading_deg == 0 and from_exif.heading_deg:  # 0 is what cameras without a compass write
         from_gpano = replace(from_gpano, heading_deg=None)
-    pose = listed.over(metadata.pose_from_name(path.name)).over(from_gpano).over(from_exif)
+    own = metadata.pose_from_name(path.name).over(from_gpano).over(from_exif)
+    pose = listed.over(own)
     if pose.position is None:
         raise PanolocError("no position in its EXIF, its name or a table; list it in positions.csv")
     if pose.position == (0, 0):
         raise PanolocError("its position is 0, 0, which receivers write when they have no fix")
     check_position(*pose.position)
+    if (
+        own.position
+        and math.dist(own.position, pose.position[::-1]) < math.dist(own.position, pose.position) / 10 - 0.001
+    ):
+        raise PanolocError("the table has its latitude and longitude swapped, to judge by the file's own")
     heading_deg = None if pose.heading_deg is None else pose.heading_deg % 360
     tilt_deg = pose.pitch_deg or 0.0, pose.roll_deg or 0.0
     if abs(tilt_deg[0]) > 60:
         raise PanolocError(f"its pitch is {tilt_deg[0]:g}°; pitch must count from the horizon")
     camera_model = str(exif.get(ExifTags.Base.Model, ""))
-    return Panorama(path, name, pose.position, pose.altitude_m, heading_deg, *tilt_deg, extent, camera_model)
+    return Panorama(
+        path, name, pose.position, pose.altitude_m, heading_deg, *tilt_deg, extent, camera_model, credit
+    )
 
 
-def _listed_poses(table: Path, names: list[str], skipped: Skipped) -> dict[str, Pose]:
+def _listed_poses(table: Path, names: list[str], skipped: Skipped) -> dict[str, _Listing]:
     """Match rows to files by the longest end of their paths, whatever the case, with or without extension."""
 
     def endings(name: str) -> list[str]:
@@ -107,7 +164,7 @@ def _listed_poses(table: Path, names: list[str], skipped: Skipped) -> dict[str, 
         for depth, ending in enumerate(endings(name)):
             for key in (ending, ending.rpartition(".")[0]):
                 (by_ending if depth else by_whole)[key].append(name)
-    known, poses = set(names), dict[str, Pose]()
+    known, poses = set(names), dict[str, _Listing]()
     rows = read_table(table)
     if not any(row.cells.keys() - {"image"} for row in rows) or any(
         ("latitude" in row.cells) != ("longitude" in row.cells) for row in rows[:1]
@@ -115,6 +172,7 @@ def _listed_poses(table: Path, names: list[str], skipped: Skipped) -> dict[str, 
         raise PanolocError(f"{table}: it needs latitude and longitude columns, or a heading column")
     for row in rows:
         pose = Pose(row.position(), *map(row.number, ("altitude", "heading", "pitch", "roll")))
+        listing = pose, (row.text("author"), row.text("licence"))
         # One whole path must be the end of the other: "day1/1.jpg" is not "day2/1.jpg".
         written = endings(row.image)
         exact = [row.image] if row.image in known else next(filter(None, map(by_whole.get, written)), None)
@@ -123,6 +181,6 @@ def _listed_poses(table: Path, names: list[str], skipped: Skipped) -> dict[str, 
             raise PanolocError(f"{row.where}: {row.image} could be {found[0]} or {found[1]}; give its path")
         if not found:
             skipped.add(row.image, f"{row.where} lists it, but there is no such image")
-        elif poses.setdefault(found[0], pose) != pose:
+        elif poses.setdefault(found[0], listing)[0] != pose:
             raise PanolocError(f"{row.where}: {row.image} is listed twice, with different poses")
     return poses

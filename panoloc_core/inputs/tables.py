@@ -30,6 +30,8 @@ _ALIASES = {
     "heading": ("azimuth", "bearing", "compassangle", "direction", "gpsimgdirection"),
     "pair": ("positive", "match"),
     "place": ("label", "class"),
+    "author": ("producer", "creator", "photographer", "artist"),
+    "licence": ("license",),
     "pitch": (),
     "roll": (),
     "hfov": ("fov",),
@@ -37,6 +39,7 @@ _ALIASES = {
     "longituderef": ("gpslongituderef", "lonref", "ew"),
     "headingref": ("gpsimgdirectionref",),
 }
+FORMULA = ("=", "+", "-", "@", "\t", "\r")
 BLANKS = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
 
 
@@ -48,6 +51,11 @@ class Row:
     @property
     def image(self) -> str:
         return self.cells["image"].replace("\\", "/")
+
+    def text(self, column: str) -> str:
+        """The inverse of `as_text`."""
+        text = self.cells.get(column, "")
+        return text[1:] if text.startswith("'") and text[1:].startswith(FORMULA) else text
 
     def number(self, column: str) -> float | None:
         """None for a blank. No column reaches thousands often enough to make a comma anything but decimal."""
@@ -78,6 +86,11 @@ class Row:
         with about(self.where):
             check_position(latitude, longitude)
         return latitude, longitude
+
+
+def as_text(cell: str) -> str:
+    """So that a spreadsheet sees no formula."""
+    return f"'{cell}" if cell.startswith(FORMULA) else cell
 
 
 def read_table(path: Path, required: tuple[str, ...] = ()) -> list[Row]:

@@ -8,7 +8,7 @@ import numpy as np
 from panoloc_core.arrays import Array
 from panoloc_core.geometry import grid
 from panoloc_core.localize.retrieve import Candidates, Retrieval
-from panoloc_core.maps.map import Places
+from panoloc_core.maps.places import Places
 
 MARGIN_COLUMNS = 6  # how far beside the retrieved window the frame may lie
 TOLERANCE_TOKENS = 1.7  # the parallax of a few metres, and an unreported pitch

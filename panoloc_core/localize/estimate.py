@@ -10,7 +10,7 @@ from panoloc_core.geometry.rotations import wrap_deg
 from panoloc_core.localize.agreement import NOISE_SCORE, Scored
 from panoloc_core.localize.hypotheses import Hypothesis
 from panoloc_core.localize.retrieve import RIGHT_WITHIN_M, Retrieval
-from panoloc_core.maps.map import Places
+from panoloc_core.maps.places import Places
 
 CIRCLE_95_SIGMAS = 2.448  # the radius that holds 95% of a round Gaussian
 # This evidence compares a place with its rivals. The rest says how well the place matches in itself.

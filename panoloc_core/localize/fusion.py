@@ -9,7 +9,7 @@ from panoloc_core.arrays import Array
 from panoloc_core.geometry import grid
 from panoloc_core.labels import UNKNOWN
 from panoloc_core.localize.agreement import Scored
-from panoloc_core.maps.map import Places
+from panoloc_core.maps.places import Places
 
 NEIGHBOURS = np.arange(-1, 2)  # windows
 

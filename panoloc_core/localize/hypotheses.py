@@ -15,7 +15,7 @@ from panoloc_core.localize.matching import guided, likely_matches
 from panoloc_core.localize.resection import Solution, Ties, resect
 from panoloc_core.localize.retrieve import RIGHT_WITHIN_M, Retrieval
 from panoloc_core.maps.landmarks import Landmarks
-from panoloc_core.maps.map import Places
+from panoloc_core.maps.places import Places
 
 _MATCHED = 10  # candidates
 _LEAST_SCORE = 0.3  # of the best candidate's

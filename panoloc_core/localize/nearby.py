@@ -9,7 +9,7 @@ from panoloc_core.geometry import grid
 from panoloc_core.geometry.geodesy import distance_m
 from panoloc_core.geometry.rotations import wrap_deg
 from panoloc_core.localize.retrieve import Candidates, Retrieval
-from panoloc_core.maps.map import Places
+from panoloc_core.maps.places import Places
 
 _MOST_SEARCHED = 300  # panoramas
 _ADDED = 3
@@ -34,9 +34,7 @@ def with_expected(places: Places, retrieval: Retrieval, areas: list[Area]) -> tu
     )
     expected = []
     for area in areas:
-        apart_m = distance_m(places.ecef_m, area.ecef_m)
-        inside = np.flatnonzero(apart_m <= area.radius_m)
-        inside = inside[np.argsort(apart_m[inside])[:_MOST_SEARCHED]]
+        inside = places.nearness.within(area.ecef_m, area.radius_m)[:_MOST_SEARCHED]
         if not len(inside):
             continue
         facing_deg = (

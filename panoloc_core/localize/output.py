@@ -9,12 +9,12 @@ from pathlib import Path
 
 from panoloc_core.files import check_own, replacing
 from panoloc_core.geometry.geodesy import Datum
+from panoloc_core.inputs.tables import FORMULA, as_text
 from panoloc_core.localize.fix import Fix
 from panoloc_core.localize.localizer import Result
 from panoloc_core.localize.tracks import check_track_targets, write_tracks
 from panoloc_core.maps.cells import NOWHERE
 
-_FORMULA = ("=", "+", "-", "@", "\t", "\r")
 _PLACES_LISTED = 3
 COLUMNS = (
     "image",
@@ -72,10 +72,10 @@ def write_fixes(path: Path, results: Iterable[Result], datum: Datum) -> Counter[
 def _row(result: Result) -> dict[str, str]:
     frame, fix = result.frame, result.fix
     row = {
-        "image": _as_text(frame.name),
+        "image": _as_path(frame.name),
         "status": "no_fix",
-        "camera": frame.topic,
-        "problem": result.problem,
+        "camera": as_text(frame.topic),
+        "problem": as_text(result.problem),
     }
     if not fix:
         return row
@@ -89,7 +89,7 @@ def _row(result: Result) -> dict[str, str]:
     if fix.places:
         likely = [*islice(fix.places, _PLACES_LISTED), NOWHERE]
         row |= {
-            "place": f"'{fix.place}" if fix.place.startswith(_FORMULA) else fix.place,
+            "place": as_text(fix.place),
             "place_probability": f"{fix.places[fix.place]:.3f}",
             "places": json.dumps({name: round(fix.places[name], 3) for name in likely}, ensure_ascii=False),
         }
@@ -101,7 +101,7 @@ def _row(result: Result) -> dict[str, str]:
         "heading": _compass(fix.heading_deg),
         "sigma_m": f"{fix.sigma_m:.2f}",
         "confidence": f"{fix.confidence:.4f}",
-        "panorama": _as_text(fix.panorama),
+        "panorama": _as_path(fix.panorama),
         "heading_sigma_deg": f"{fix.heading_sigma_deg:.1f}",
         "vehicle_heading": _compass(fix.vehicle_heading_deg),
     }
@@ -111,6 +111,6 @@ def _compass(heading_deg: float | None) -> str:
     return "" if heading_deg is None else f"{round(heading_deg, 2) % 360:.2f}"
 
 
-def _as_text(name: str) -> str:
+def _as_path(name: str) -> str:
     """With "./" in front, a spreadsheet sees no formula and the name is still the same path."""
-    return f"./{name}" if name.startswith(_FORMULA) else name
+    return f"./{name}" if name.startswith(FORMULA) else name

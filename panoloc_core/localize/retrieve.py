@@ -15,8 +15,9 @@ from panoloc_core.geometry import grid
 from panoloc_core.geometry.camera import Camera
 from panoloc_core.geometry.geodesy import distance_m
 from panoloc_core.geometry.mounting import Placement
-from panoloc_core.maps.map import Map, Places
+from panoloc_core.maps.map import Map
 from panoloc_core.maps.models import model_files
+from panoloc_core.maps.places import Places
 from panoloc_core.maps.schema import PLACES
 from panoloc_core.runtime.choose import open_models
 from panoloc_core.runtime.threads import limit_threads
@@ -70,12 +71,11 @@ def search(
 
 def find_candidates(places: Places, descriptor: Array, excluded: Array | None = None) -> Candidates:
     """The best window of each of the best panoramas. `excluded` flags panoramas to search without."""
-    allowed = np.ones(len(places), bool) if excluded is None else ~excluded
     count = _WINDOWS_SEARCHED
     while True:
-        panoramas, windows, similarities = places.search(descriptor, count)
+        panoramas, windows, similarities = places.index.search(descriptor, count)
         ranks = np.sort(np.unique(panoramas, return_index=True)[1])
-        ranks = ranks[allowed[panoramas[ranks]]]
+        ranks = ranks if excluded is None else ranks[~excluded[panoramas[ranks]]]
         found_m = places.ecef_m[panoramas]
         near = distance_m(found_m, found_m[ranks[0] if len(ranks) else 0]) <= RIGHT_WITHIN_M
         chosen: list[int] = []

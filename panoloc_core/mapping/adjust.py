@@ -4,12 +4,13 @@ Each panorama keeps its own east, north and up, so a map may be of any size. A p
 panorama with an inverse depth; those seen from two neighbours carry the scale along a street.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
+from scipy.spatial import KDTree
 
 from panoloc_core.arrays import Array
 from panoloc_core.geometry.geodesy import offsets_enu_m
@@ -26,6 +27,7 @@ _HEADING_SIGMA_DEG = 10.0
 _HEIGHT_SIGMA_M = 30.0
 _FIRST_GNSS_SIGMA_M = 2.0
 _LEAST_GNSS_SIGMA_M = 0.3
+_HELD = 1e12
 _CHUNK = 100_000
 
 
@@ -49,18 +51,33 @@ class _Sightings:
     there: Array
 
 
-def adjust(ecef_m: Array, headings_deg: Array, pairs: list[Pair], rays_of: Callable[[int], Array]) -> Poses:
-    """A heading may be NaN if its panorama is in a pair that has inliers."""
+def adjust(
+    ecef_m: Array,
+    headings_deg: Array,
+    pairs: list[Pair],
+    rays_of: Callable[[int], Array],
+    held: Mapping[int, tuple[float, Array]],
+) -> Poses:
+    """A heading may be NaN if its panorama is in a pair that has inliers.
+
+    Those that are `held` stay where they are, with this height and this enu_from_panorama.
+    """
     pairs = [pair for pair in pairs if len(pair.inliers.ours)]
     first_deg = _agreed_headings(ecef_m, headings_deg, pairs) if pairs else headings_deg
     poses = Poses(ecef_m, np.zeros_like(ecef_m), np.array([enu_from_camera(one) for one in first_deg]))
+    for one, (up_m, rotation) in held.items():
+        poses.shifts_m[one, 2], poses.enu_from_panorama[one] = up_m, rotation
     if not pairs:
         return poses
+    free = ~np.isin(np.arange(len(ecef_m)), list(held))
+    if held:  # the others start level with the nearest of them
+        poses.shifts_m[:, 2] = poses.shifts_m[~free, 2][KDTree(ecef_m[~free]).query(ecef_m)[1]]
+    start_m = poses.shifts_m.copy()
     chunks = list(_sightings(pairs, rays_of))
     depths = [_first_depths(poses, chunk) for chunk in chunks]
-    linked = np.unique([(pair.a, pair.b) for pair in pairs])
+    linked = np.setdiff1d([(pair.a, pair.b) for pair in pairs], list(held)).astype(int)
     for tolerance_deg in track(_TOLERANCES_DEG, "Refining poses", len(_TOLERANCES_DEG)):
-        weights, errors = _priors(poses, headings_deg)
+        weights, errors = _priors(poses, start_m, headings_deg, free)
         normal, gradient, backs = sparse.diags(weights), weights * errors, list[Callable[[Array], Array]]()
         for chunk, inverse in zip(chunks, depths, strict=True):
             part, pull, back = _reduced(poses, chunk, inverse, np.radians(tolerance_deg))
@@ -144,17 +161,18 @@ def _first_depths(poses: Poses, seen: _Sightings) -> Array:
     )
 
 
-def _priors(poses: Poses, recorded_deg: Array) -> tuple[Array, Array]:
+def _priors(poses: Poses, start_m: Array, recorded_deg: Array, free: Array) -> tuple[Array, Array]:
     """The weight and the error of each unknown. A recorded value that is far off loses its pull."""
     down = poses.enu_from_panorama[:, :, 1]
     yaw_rad = -np.radians(wrap_deg(attitudes_deg(poses.enu_from_panorama)[0] - recorded_deg))
-    errors = np.column_stack([poses.shifts_m, down[:, 1], -down[:, 0], yaw_rad])
+    errors = np.column_stack([poses.shifts_m - start_m, down[:, 1], -down[:, 0], yaw_rad])
     sigmas = np.array(
         [*[poses.gnss_sigma_m] * 2, _HEIGHT_SIGMA_M, *[_TILT_SIGMA_RAD] * 2, np.radians(_HEADING_SIGMA_DEG)]
     )
     squares = (errors / sigmas) ** 2
     squares[:, :2], squares[:, 2] = squares[:, :2].sum(axis=1, keepdims=True), 0
-    return np.nan_to_num(1 / (sigmas**2 * (1 + squares / 9)), nan=1e-3).ravel(), np.nan_to_num(errors).ravel()
+    weights = np.where(free[:, None], np.nan_to_num(1 / (sigmas**2 * (1 + squares / 9)), nan=1e-3), _HELD)
+    return weights.ravel(), (np.nan_to_num(errors) * free[:, None]).ravel()
 
 
 def _reduced(

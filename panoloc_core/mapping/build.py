@@ -1,49 +1,47 @@
-"""Building a map from a folder of panoramas."""
+"""Building a map from panoramas."""
 
 import logging
 import math
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
+from safetensors.numpy import save
 
 from panoloc_core.arrays import Array
 from panoloc_core.config import BuildConfig
-from panoloc_core.errors import PanolocError, build_extra
+from panoloc_core.errors import PanolocError, about, build_extra
 from panoloc_core.features.bands import sample_bands
 from panoloc_core.features.scene import SceneReader
 from panoloc_core.geometry.geodesy import distance_m, to_ecef
-from panoloc_core.inputs.panoramas import Panorama, Skipped, read_panoramas
+from panoloc_core.inputs.panoramas import Panorama, Skipped
 from panoloc_core.maps import schema
-from panoloc_core.maps.map import Map, Places, read_manifest
-from panoloc_core.maps.writer import MapWriter, check_target, write_map
+from panoloc_core.maps.map import Map, read_manifest
+from panoloc_core.maps.places import Places
+from panoloc_core.maps.rows import write_rows
+from panoloc_core.maps.writer import MapWriter, write_map
+from panoloc_core.progress import stream_parallel
 from panoloc_core.runtime.threads import limit_threads
 
 with build_extra():
-    from panoloc_core.mapping.adjust import adjust
+    from panoloc_core.inputs.sources import read_source
     from panoloc_core.mapping.calibrate import calibrate
     from panoloc_core.mapping.cells import fit_cells, for_this_map, given_model, write_cells
-    from panoloc_core.mapping.extract import extract_all
-    from panoloc_core.mapping.headings import BASELINE_M, doubtful_headings, resolve_headings
+    from panoloc_core.mapping.contents import New
+    from panoloc_core.mapping.extract import Describe, extract_all
+    from panoloc_core.mapping.headings import doubtful_headings
     from panoloc_core.mapping.heads import fit_heads
     from panoloc_core.mapping.networks import Networks
-    from panoloc_core.mapping.poses import flag_suspects, linked, pose_table
+    from panoloc_core.mapping.poses import complete, recorded_poses
     from panoloc_core.mapping.scenery import fit_map_depth
-    from panoloc_core.mapping.store import write_arrays, write_scenes
-    from panoloc_core.mapping.survey import Survey, among, match_neighbours, rays_of
+    from panoloc_core.mapping.survey import Survey
     from panoloc_core.mapping.views import cut_views
     from panoloc_core.train.division import divide, read_labels
 
 log = logging.getLogger(__name__)
 
-_SUSPECTS_SHOWN = 20  # meta.json has them all
 _SAME_AREA_M = 20_000
-_NO_HEADING = (
-    "its heading is missing or stuck at one value, and no panorama {:g} to {:g} m away shows it clearly; "
-    "give it in a heading column of positions.csv, or pass --trust-headings if the recorded one is right"
-).format(*BASELINE_M)
 
 
 def build_map(
@@ -53,99 +51,84 @@ def build_map(
     config: BuildConfig | None = None,
 ) -> Map:
     """Build a map at `out`, or resume building it. A map that is there stays whole until the new one is."""
-    folder, out, config = Path(panoramas), Path(out), config or BuildConfig()
-    table = Path(positions).resolve() if positions else None
-    check_target(out)
-    skipped = Skipped()
-    found = read_panoramas(folder, table, skipped)
-    _require_some(folder, len(found), skipped)
-    with write_map(out) as writer:
-        _build(writer, folder, table, found, skipped, config)
+    config = config or BuildConfig()
+    if config.ray:  # its workers use their CPUs, and the views must go through the same numbers
+        config = config.model_copy(update={"device": "cpu"})
+    with write_map(Path(out)) as writer:
+        _build(writer, Path(panoramas), Path(positions).resolve() if positions else None, config)
         writer.publish()
     return Map.open(out)
 
 
-def _build(
-    writer: MapWriter,
-    folder: Path,
-    table: Path | None,
-    found: list[Panorama],
-    skipped: Skipped,
-    config: BuildConfig,
-) -> None:
+def _build(writer: MapWriter, source: Path, table: Path | None, config: BuildConfig) -> None:
+    skipped, work, threads = Skipped(), writer.checkpoints, config.thread_count
+    found = read_source(source, table, work, config, skipped)
+    skipped.require(source, len(found))
     place_model = given_model(config)
     labels = (
         read_labels([one.name for one in found], _points_m(found), config.places) if config.places else {}
     )
-    threads, networks = config.thread_count, Networks(config, sample_bands(folder, found))
+    networks = Networks(config, sample_bands(source, found))
     with limit_threads(1):
-        items = extract_all(found, networks, writer.checkpoints, threads, skipped)
-        _require_some(folder, len(items), skipped)
+        with _workers(networks, config) as (describe, at_once):
+            items = extract_all(found, describe, networks.key, work, at_once, skipped)
+        skipped.require(source, len(items))
         found = [item.panorama for item in items]
-        ecef_m = _points_m(found)
-        views = cut_views(items, ecef_m, networks.extractor, config.seed, threads)
+        views = cut_views(items, _points_m(found), networks.extractor, config.seed, threads)
     log.info("Fitting the descriptor to the map")
     with limit_threads(threads):
         heads = fit_heads(networks, items, views, config.seed)
     if place_model:
         place_model = for_this_map(place_model, heads, config)
 
-    doubtful = (
-        np.array([p.heading_deg is None for p in found])
-        if config.trust_headings
-        else doubtful_headings(found)
-    )
-    with limit_threads(1):
-        headings_deg, derived = resolve_headings(
-            found, doubtful, ecef_m, lambda i: heads.whiten(items[i].tokens()), threads
-        )
-        pairs = match_neighbours(items, ecef_m, heads, threads)
-    unknown, fits = np.isnan(headings_deg), linked(len(items), pairs)
-    kept = ~unknown | fits
-    for index in np.flatnonzero(~kept):
-        skipped.add(found[index].name, _NO_HEADING)
-    _require_some(folder, kept.sum(), skipped)
-    items = [item for item, keep in zip(items, kept, strict=True) if keep]
-    new_index = np.cumsum(kept) - 1
-    views = [replace(view, panorama=int(new_index[view.panorama])) for view in views if kept[view.panorama]]
+    credits: list[tuple[str, str]] = []
+    poses, doubtful = recorded_poses(items, credits), doubtful_headings(found, config.trust_headings)
+    with limit_threads(1), about(table or source):
+        survey = Survey.make([New(item, heads) for item in items], poses, doubtful, work, threads, skipped)
+    items, numbers = [item for item in items if item.panorama.name not in skipped], survey.numbers.tolist()
+    skipped.require(source, len(items))
+    views = [replace(view, panorama=numbers[view.panorama]) for view in views if numbers[view.panorama] >= 0]
     if not views:
-        raise PanolocError(f"{folder}: only {len(items)} of {len(found)} panoramas have a usable heading")
-
-    pairs, names = among(pairs, kept), [item.panorama.name for item in items]
-    with limit_threads(1):
-        refined = adjust(ecef_m[kept], headings_deg[kept], pairs, lambda i: rays_of(items[i]))
-        survey = Survey.make(items, heads, pairs, refined, threads)
-    poses = pose_table([item.panorama for item in items], refined, (derived | unknown)[kept])
-    suspects = flag_suspects(poses, refined, pairs)
-    for suspect, why in islice(suspects.items(), _SUSPECTS_SHOWN):
-        log.warning("Suspect pose of %s: %s", names[suspect], why)
+        raise PanolocError(f"{source}: only {len(items)} of {len(found)} panoramas have a usable heading")
+    suspects = complete(survey.poses, names := [item.panorama.name for item in items])
 
     with limit_threads(threads):
-        depth = networks.depth or fit_map_depth(survey)
-        write_arrays(writer.draft, replace(survey, heads=replace(heads, depth=depth)), poses)
+        read_scene = SceneReader(networks.models, depth := networks.depth or fit_map_depth(items, survey))
+    arrays = replace(heads, depth=depth).to_arrays()
+    (writer.draft / schema.HEAD).write_bytes(
+        save({name: np.ascontiguousarray(a) for name, a in arrays.items()})
+    )
+
+    def stored(one: int) -> dict[str, Array]:
+        return New(items[one], heads).stored(survey.records(one), read_scene)
+
     with limit_threads(1):
-        write_scenes(writer.draft, items, read_scene := SceneReader(networks.models, depth), threads)
-        # Refining averages out the noise between neighbours, but not an error that they share.
-        map_sigma_m = math.hypot(config.gnss_sigma_m, refined.gnss_sigma_m / 2)
-        calibration, weights = calibrate(
-            places := Places(writer.draft), survey, read_scene, views, map_sigma_m, threads
+        write_rows(
+            writer.draft, survey.poses, stream_parallel(stored, range(len(items)), "Indexing", threads)
         )
+        # Refining averages out the noise between neighbours, but not an error that they share.
+        map_sigma_m = math.hypot(config.gnss_sigma_m, float(survey.poses["fit_m"].mean(dtype=float)) / 2)
+        calibration, weights, trials = calibrate(
+            places := Places(writer.draft), survey, heads, read_scene, views, map_sigma_m, threads
+        )
+    np.save(writer.draft / schema.TRIALS, trials)
     if not place_model:
         log.info("Fitting the place model")
         division = divide(places.ecef_m, [labels.get(name, "") for name in names])
-        place_model = fit_cells(places, division, heads, views, config, writer.checkpoints)
+        place_model = fit_cells(places, division, heads, views, config, work)
     meta = schema.Meta(
         model=networks.descriptor.name,
         retrieving=networks.retrieving,
         precision=config.precision,
         seed=config.seed,
         trust_headings=config.trust_headings,
-        datum=_datum(writer.path, poses, ecef_m[kept]),
-        source=str(folder.resolve()),
+        datum=_datum(writer.path, places.poses, places.ecef_m),
+        source=str(source.resolve()),
         positions=str(table) if table else None,
         calibration=calibration,
         names=names,
-        suspects={names[index]: why for index, why in suspects.items()},
+        suspects=suspects,
+        credits=credits,
         keypoints=networks.keypoints,
         placing=place_model.placing,
         licences=networks.licences | ({schema.PLACES: place_model.licence} if place_model.licence else {}),
@@ -154,6 +137,16 @@ def _build(
     )
     (writer.draft / schema.META).write_text(meta.model_dump_json(indent=1), encoding="utf-8")
     networks.write(writer.draft, write_cells(writer.draft, place_model, places))
+
+
+def _workers(networks: Networks, config: BuildConfig) -> AbstractContextManager[tuple[Describe, int]]:
+    if not config.ray:
+        return nullcontext((networks.describe, config.thread_count))
+    from panoloc_core.mapping.cluster import cluster
+
+    return cluster(
+        config.ray, {name: one.onnx for name, one in networks.extracting.items()}, networks.settings
+    )
 
 
 def _points_m(panoramas: list[Panorama]) -> Array:
@@ -170,11 +163,3 @@ def _datum(out: Path, poses: Array, ecef_m: Array) -> tuple[float, float]:
             return old
     central = poses[distance_m(ecef_m, np.median(ecef_m, axis=0)).argmin()]
     return float(central["latitude"]), float(central["longitude"])
-
-
-def _require_some(folder: Path, count: int, skipped: Skipped) -> None:
-    if not count:
-        name, reason = next(reversed(skipped.items()))
-        raise PanolocError(
-            f"{folder}: no usable panorama; {len(skipped)} skipped, the last being {name}: {reason}"
-        )

@@ -9,6 +9,7 @@ from scipy.special import expit
 
 from panoloc_core.arrays import Array
 from panoloc_core.features.extractor import Features
+from panoloc_core.features.head import Heads
 from panoloc_core.features.scene import SceneReader
 from panoloc_core.geometry.geodesy import distance_m
 from panoloc_core.geometry.rotations import wrap_deg
@@ -20,8 +21,8 @@ from panoloc_core.localize.retrieve import CANDIDATES, RIGHT_WITHIN_M, SAME_SPOT
 from panoloc_core.mapping.scenery import choose_weights
 from panoloc_core.mapping.survey import Survey
 from panoloc_core.mapping.views import NEIGHBOURHOOD_M, View
-from panoloc_core.maps.map import Places
-from panoloc_core.maps.schema import Calibration, Logistic
+from panoloc_core.maps.places import Places
+from panoloc_core.maps.schema import TRIAL_FIELDS, Calibration, Logistic
 from panoloc_core.progress import track_parallel
 
 log = logging.getLogger(__name__)
@@ -36,6 +37,8 @@ _MAP_SIGMA_DEG = 2.0
 
 @dataclass(frozen=True)
 class Trial:
+    panorama: int
+    off_map: bool
     estimate: Estimate
     error_m: float
     heading_error_deg: float
@@ -45,21 +48,22 @@ class Trial:
 def calibrate(
     places: Places,
     survey: Survey,
+    heads: Heads,
     read_scene: SceneReader,
     views: list[View],
     map_sigma_m: float,
     threads: int,
-) -> tuple[Calibration, dict[str, float]]:
+) -> tuple[Calibration, dict[str, float], Array]:
     """Each view is localized twice: without its panorama, and off the map, without its neighbourhood.
 
-    The weights of the semantic and depth scores, which come back too, are chosen first.
+    The weights of the semantic and depth scores are chosen first. They come back too, as do the trials.
     """
     tiny = len(places) < CANDIDATES
     if tiny:
         log.warning("With fewer than %d panoramas, few frames will be sure enough for a fix", CANDIDATES)
 
     def score(features: Features, excluded: Array) -> tuple[Retrieval, Scored]:
-        retrieval = search(places, survey.heads, features, 0.0, excluded)
+        retrieval = search(places, heads, features, 0.0, excluded)
         scored = token_agreement(places, retrieval, retrieval.candidates)
         return retrieval, with_scenes(
             places, read_scene(features.tokens, features.mask).embeddings, scored, 0
@@ -96,7 +100,8 @@ def calibrate(
         turn_deg = (
             best.pose.heading_deg - float(places.poses["heading_deg"][view.panorama]) - view.azimuth_deg
         )
-        return [Trial(best, error_m, abs(wrap_deg(turn_deg)), weight)]
+        off_map = features is not view.features or without_m > SAME_SPOT_M
+        return [Trial(view.panorama, off_map, best, error_m, abs(wrap_deg(turn_deg)), weight)]
 
     def both(view: View) -> list[Trial]:
         if view.mirrored is None:
@@ -109,12 +114,14 @@ def calibrate(
         return trial(view, view.features, SAME_SPOT_M) + off_map
 
     trials = [one for pair in track_parallel(both, views, "Calibrating", threads) for one in pair]
-    right = [one for one in trials if one.error_m <= RIGHT_WITHIN_M]
+    right, fair = [one for one in trials if one.error_m <= RIGHT_WITHIN_M], list(trials)
     if tiny or len(right) < _ENOUGH_SUCCESSES:
         # Too few panoramas see each other. Views against their own panorama show what a match looks like;
         # they are easier than real frames, so such a map answers only when it is very sure.
         trials += [one for view in views for one in trial(view, view.features, -1)]
-    return fit_calibration(trials, right, map_sigma_m), weights
+    fitted = fit_calibration(trials, right, map_sigma_m)
+    rows = [(t.panorama, t.off_map, t.error_m, fitted.probability(t.estimate.evidence)) for t in fair]
+    return fitted, weights, np.array(rows, TRIAL_FIELDS)
 
 
 def fit_calibration(trials: list[Trial], right: list[Trial], map_sigma_m: float) -> Calibration:

@@ -14,13 +14,15 @@ from panoloc_core.arrays import Array, unit
 from panoloc_core.config import BuildConfig, PlaceConfig
 from panoloc_core.errors import PanolocError
 from panoloc_core.features.head import Heads
+from panoloc_core.geometry.nearness import cover
 from panoloc_core.localize.retrieve import RIGHT_WITHIN_M, SAME_SPOT_M
 from panoloc_core.mapping.views import NEIGHBOURHOOD_M, View
 from panoloc_core.maps import schema
-from panoloc_core.maps.map import Places
+from panoloc_core.maps.cells import Cells
+from panoloc_core.maps.places import Places
 from panoloc_core.nets.catalog import Network
 from panoloc_core.nets.vae import Vae
-from panoloc_core.train.division import Division, cover
+from panoloc_core.train.division import Division, extended
 from panoloc_core.train.export import export_uncached
 from panoloc_core.train.fit import can_hold_out
 from panoloc_core.train.observations import Observations, windows_of
@@ -65,8 +67,7 @@ def for_this_map(file: PlaceFile, heads: Heads, config: BuildConfig) -> PlaceFil
 def fit_cells(
     places: Places, division: Division, heads: Heads, views: list[View], config: BuildConfig, work: Path
 ) -> PlaceFile:
-    settings = PlaceConfig(steps=_STEPS, seed=config.seed, threads=1, device="cpu")  # too small to share
-    seen, fit = windows_of(places), partial(fit_vae, division=division, config=settings, work=work)
+    seen, fit = windows_of(places), partial(_fit, division, config.seed, work)
     vae, calibration = fit(seen), None
     if can_hold_out(len(seen)):
         asked = np.array([heads.descriptor.describe_view(view.features.pooled) for view in views])
@@ -77,8 +78,21 @@ def fit_cells(
     if calibration is None:
         log.info("The map is too small or too sparse to calibrate the places' probabilities on it")
         calibration = uncalibrated(vae)
-    placing = schema.Placing(names=division.names)
+    placing = schema.Placing(names=division.names, grows=division.weak)
     return PlaceFile(vae, placing, calibration, division.centres_m, places.ecef_m, division.of)
+
+
+def grown_cells(places: Places, cells: Cells, of: Array, seed: int, work: Path) -> PlaceFile:
+    """With places for the panoramas that have none in `of`. The calibration stays."""
+    division = extended(cells.names, of, places.ecef_m)
+    vae = _fit(division, seed, work, windows_of(places))
+    placing = schema.Placing(names=division.names, grows=True)
+    return PlaceFile(vae, placing, cells.mixture.calibration, division.centres_m, places.ecef_m, division.of)
+
+
+def _fit(division: Division, seed: int, work: Path, seen: Observations) -> Vae:
+    settings = PlaceConfig(steps=_STEPS, seed=seed, threads=1, device="cpu")  # too small to share
+    return fit_vae(seen, division, settings, work)
 
 
 def cross_calibrated(
@@ -126,7 +140,7 @@ def write_cells(folder: Path, file: PlaceFile, places: Places) -> dict[str, Arra
     full, half = (folder / f"{schema.PLACES}.{suffix}" for suffix in ("onnx", "fp16.onnx"))
     export_uncached(Network("vae", file.vae, file.vae.shape), full, half)
     own = file.points_m is places.ecef_m
-    of_panorama = file.labels if own else np.array([file.place_at(point) for point in places.ecef_m])
+    of_panorama = file.labels if own else file.places_at(places.ecef_m)
     arrays = vars(mixture_of(file.vae, file.calibration)) | {
         "centres_m": file.centres_m,
         "of_panorama": of_panorama,
@@ -135,5 +149,5 @@ def write_cells(folder: Path, file: PlaceFile, places: Places) -> dict[str, Arra
     (folder / schema.CELLS).write_bytes(save({name: np.ascontiguousarray(a) for name, a in arrays.items()}))
     noise = np.random.default_rng(0).random(file.vae.shape, np.float32)
     if file.placing.observes == "descriptor":
-        return {"observation": places.descriptors(np.arange(1))[0]}
+        return {"observation": places.index.descriptors(np.arange(1))[0]}
     return {"observation": unit(noise - 0.5) if noise.ndim == 1 else 255 * noise}

@@ -1,23 +1,35 @@
 """The work that is done once a panorama, kept in checkpoints so that a build can resume."""
 
 import logging
+import shutil
+import zlib
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from panoloc_core.arrays import Array
+from panoloc_core.config import LocalFeatures
 from panoloc_core.errors import PanolocError
-from panoloc_core.features.bands import identity, read_band
+from panoloc_core.features.bands import identity, read_band, read_sphere
+from panoloc_core.features.extractor import Extractor
 from panoloc_core.features.keypoints import Keypoints
+from panoloc_core.features.masks import band_of, mask_of
 from panoloc_core.features.warp import Strip
 from panoloc_core.inputs.images import decode_jpeg, encode_jpeg
 from panoloc_core.inputs.panoramas import Panorama, Skipped
-from panoloc_core.mapping.networks import Networks
+from panoloc_core.maps.schema import Retrieving, Scenery
 from panoloc_core.progress import track_parallel
+from panoloc_core.runtime.model import Model
 from panoloc_core.train.stash import Stash, halved
 
 log = logging.getLogger(__name__)
+
+SPHERE = "sphere"  # a segmenter of whole panoramas, which only building runs
+_LEAST_BYTES = 700_000  # of a checkpoint
+
+Describe = Callable[[Panorama], dict[str, Array]]
 
 
 @dataclass(frozen=True)
@@ -43,31 +55,56 @@ class Extracted:
     def band(self) -> Strip:
         return Strip.from_fine(decode_jpeg(self.stash.read("jpeg").tobytes()), self.stash.read("seen"))
 
+    def digest(self) -> int:
+        return self.panorama.digest(int(self.stash.read("crc")))
 
-def extract_all(
-    panoramas: list[Panorama], networks: Networks, checkpoints: Path, threads: int, skipped: Skipped
-) -> list[Extracted]:
-    def extract(item: Extracted) -> None:
-        try:
-            band = read_band(item.panorama)
-        except PanolocError as error:
-            skipped.add(item.panorama.name, error)
-            return
-        features = networks.of_panorama(item.panorama, band)
+
+def describer(
+    models: Mapping[str, Model], retrieving: Retrieving, local: LocalFeatures | None, scenery: Scenery
+) -> Describe:
+    """From a panorama's file to the arrays of its checkpoint."""
+    extractor = Extractor(models, retrieving, local, scenery)
+
+    def describe(panorama: Panorama) -> dict[str, Array]:
+        band, mask = read_band(panorama), None
+        if SPHERE in models:
+            logits = models[SPHERE](pixels=read_sphere(panorama, scenery.unet_height))
+            mask = mask_of(band_of(logits), band.seen)
+        features = extractor.of_panorama(band, mask)
         assert features.keypoints
-        item.stash.write(
-            angles=features.keypoints.angles_deg,
-            descriptors=halved(features.keypoints.descriptors),
-            jpeg=np.frombuffer(encode_jpeg(band.fine, 92), np.uint8),
-            seen=band.seen,
-            tokens=halved(features.tokens),
+        return {
+            "angles": features.keypoints.angles_deg,
+            "descriptors": halved(features.keypoints.descriptors),
+            "jpeg": np.frombuffer(encode_jpeg(band.fine, 92), np.uint8),
+            "seen": band.seen,
+            "tokens": halved(features.tokens),
+            "crc": np.array(zlib.crc32(panorama.path.read_bytes())),
             **({} if features.own is None else {"own": halved(features.own)}),
             **({} if features.mask is None else {"mask": features.mask}),
-        )
+        }
 
-    items = [Extracted(one, Stash(checkpoints, networks.key, identity(one))) for one in panoramas]
+    return describe
+
+
+def extract_all(
+    panoramas: list[Panorama], describe: Describe, key: object, work: Path, threads: int, skipped: Skipped
+) -> list[Extracted]:
+    """`key` names the networks behind `describe`."""
+
+    def extract(item: Extracted) -> None:
+        try:
+            item.stash.write(**describe(item.panorama))
+        except PanolocError as error:
+            skipped.add(item.panorama.name, error)
+
+    items = [Extracted(one, Stash(work, key, identity(one))) for one in panoramas]
     pending = [item for item in items if not item.stash.names()]
     if len(pending) < len(items):
         log.info("Resuming: %d of %d panoramas are already done", len(items) - len(pending), len(items))
+    if (free := shutil.disk_usage(work).free) < _LEAST_BYTES * len(pending):
+        raise PanolocError(
+            f"{work.parents[1]}: its disk has {free / 1e6:.0f} MB free, and {len(pending)} more panoramas "
+            f"take about {1.2 * len(pending):.0f} MB while they are built; make room, or choose another disk"
+        )
     track_parallel(extract, pending, "Describing panoramas", threads)
     return [item for item in items if item.panorama.name not in skipped]

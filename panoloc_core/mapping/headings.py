@@ -16,7 +16,7 @@ from scipy.spatial import KDTree
 
 from panoloc_core.arrays import Array
 from panoloc_core.geometry import grid
-from panoloc_core.geometry.geodesy import bearing_deg
+from panoloc_core.geometry.geodesy import bearing_deg, to_ecef
 from panoloc_core.geometry.rotations import wrap_deg
 from panoloc_core.geometry.sphere import rays
 from panoloc_core.inputs.panoramas import Panorama
@@ -35,8 +35,10 @@ _CONFIRMED_WITHIN_DEG = 7.5
 _STEPS_DEG = np.arange(grid.COLUMNS) * grid.TOKEN_DEG
 
 
-def doubtful_headings(panoramas: list[Panorama]) -> Array:
+def doubtful_headings(panoramas: list[Panorama], trusted: bool = False) -> Array:
     """Flags for headings that are absent, 0, repeated in a row, or shared by much of a camera's folder."""
+    if trusted:
+        return np.array([p.heading_deg is None for p in panoramas])
     groups = [(PurePosixPath(p.name).parent, p.camera_model) for p in panoramas]
     headings = [p.heading_deg for p in panoramas]
     doubtful = np.array([not heading for heading in headings])
@@ -50,22 +52,22 @@ def doubtful_headings(panoramas: list[Panorama]) -> Array:
 
 
 def resolve_headings(
-    panoramas: list[Panorama], doubtful: Array, ecef_m: Array, tokens_of: Callable[[int], Array], threads: int
+    poses: Array, doubtful: Array, tokens_of: Callable[[int], Array], threads: int
 ) -> tuple[Array, Array]:
     """Each heading (NaN where it stays unknown), and flags for those that the pictures supplied."""
-    headings = np.array([p.heading_deg for p in panoramas], float)
-    pairs = neighbour_pairs(ecef_m, doubtful)
+    headings = poses["heading_deg"].astype(float)
+    pairs = neighbour_pairs(to_ecef(poses["latitude"], poses["longitude"]), doubtful)
 
     def compare(pair: tuple[int, int]) -> Array:
-        bearing = bearing_deg(*(panoramas[index].position for index in pair))
+        bearing = bearing_deg(*((poses["latitude"][one], poses["longitude"][one]) for one in pair))
         return _pair_support(tokens_of(pair[0]), tokens_of(pair[1]), bearing)
 
     tables = dict(zip(pairs, track_parallel(compare, pairs, "Deriving headings", threads), strict=True))
     tables |= {(b, a): table.T for (a, b), table in tables.items()}
-    prior = np.zeros((len(panoramas), grid.COLUMNS))
+    prior = np.zeros((len(poses), grid.COLUMNS))
     prior[~doubtful] = -((wrap_deg(_STEPS_DEG - headings[~doubtful, None]) / 2) ** 2)
 
-    derived = np.zeros(len(panoramas), bool)
+    derived = np.zeros(len(poses), bool)
     for index, belief in zip(np.flatnonzero(doubtful), _beliefs(prior, tables)[doubtful], strict=True):
         seen_deg = _clear_peak_deg(belief)
         if not abs(wrap_deg(seen_deg - headings[index])) <= _CONFIRMED_WITHIN_DEG:

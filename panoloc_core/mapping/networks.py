@@ -10,12 +10,10 @@ from safetensors.numpy import save
 
 from panoloc_core.arrays import Array
 from panoloc_core.config import DEFAULT_MODEL, BuildConfig, LocalFeatures
-from panoloc_core.features.bands import read_sphere
-from panoloc_core.features.extractor import Extractor, Features
-from panoloc_core.features.masks import band_of, mask_of
+from panoloc_core.features.extractor import Extractor
 from panoloc_core.features.scene import DepthHead
 from panoloc_core.features.warp import Strip
-from panoloc_core.inputs.panoramas import Panorama
+from panoloc_core.mapping.extract import SPHERE, describer
 from panoloc_core.maps import schema
 from panoloc_core.nets.catalog import Network, find_aliked, find_descriptor
 from panoloc_core.nets.segmenters import find_encoders, find_segmenter
@@ -50,11 +48,12 @@ class Networks:
         if aliked := _aliked(config.keypoints):
             self._running[schema.KEYPOINTS] = Running(aliked, config, samples)
         self.keypoints: LocalFeatures = "aliked" if aliked else "sift"
-        self._sphere = Running(segmenter.sphere, config, []) if segmenter and segmenter.sphere else None
         if segmenter:
             self._running[schema.SEGMENTER] = Running(segmenter.network, config, [])
-        extracting = [*self._running.values(), *([self._sphere] if self._sphere else [])]
-        self.key = self.retrieving.views, *(one.key for one in extracting)
+        self.extracting = dict(self._running)
+        if segmenter and segmenter.sphere:
+            self.extracting[SPHERE] = Running(segmenter.sphere, config, [])
+        self.key = self.retrieving.views, *(one.key for one in self.extracting.values())
         self._running |= {name: Running(one.network, config, []) for name, one in encoders.items()}
         files = {schema.SEGMENTER: segmenter.file if segmenter else None, "depth head": depth}
         files |= {name: one.file for name, one in encoders.items()}
@@ -70,14 +69,10 @@ class Networks:
         }
         self.depth = DepthHead(**depth.arrays) if depth else None
         self.models = {name: one.model for name, one in self._running.items()}
-        self.extractor = Extractor(self.models, self.retrieving, self.keypoints, self.scenery)
+        self.settings = self.retrieving, self.keypoints, self.scenery
+        self.extractor = Extractor(self.models, *self.settings)
+        self.describe = describer({name: one.model for name, one in self.extracting.items()}, *self.settings)
         self._halves = {name: exported(one.network, "fp16") for name, one in self._running.items()}
-
-    def of_panorama(self, panorama: Panorama, band: Strip) -> Features:
-        if not self._sphere:
-            return self.extractor.of_panorama(band)
-        logits = self._sphere.model(pixels=read_sphere(panorama, self.scenery.unet_height))
-        return self.extractor.of_panorama(band, mask_of(band_of(logits), band.seen))
 
     def write(self, folder: Path, place_probe: dict[str, Array]) -> None:
         probes = {f"{schema.PLACES}.0.{argument}": array for argument, array in place_probe.items()}

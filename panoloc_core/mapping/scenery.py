@@ -10,6 +10,7 @@ from panoloc_core.features.scene import DEPTH_RANGE_M, DepthHead
 from panoloc_core.geometry import grid
 from panoloc_core.labels import Category
 from panoloc_core.localize.fusion import normalized
+from panoloc_core.mapping.extract import Extracted
 from panoloc_core.mapping.survey import Survey
 from panoloc_core.maps.landmarks import Landmarks
 from panoloc_core.train.depth import Sample, fit_depth
@@ -21,14 +22,13 @@ NEAR_M = 10.0
 _RIDGE = 2.0
 
 
-def fit_map_depth(survey: Survey) -> DepthHead:
-    chosen = np.unique(np.linspace(0, len(survey.items) - 1, _PANORAMAS).astype(int))
-    return fit_depth(depth_sample(survey, one) for one in chosen.tolist())
+def fit_map_depth(items: list[Extracted], survey: Survey) -> DepthHead:
+    chosen = np.unique(np.linspace(0, len(items) - 1, _PANORAMAS).astype(int))
+    return fit_depth(depth_sample(items[one], Landmarks.facing(survey.records(one))) for one in chosen)
 
 
-def depth_sample(survey: Survey, panorama: int) -> Sample:
+def depth_sample(item: Extracted, found: Landmarks) -> Sample:
     """Each token's landmarks. The road has few, and is taken as level."""
-    item, found = survey.items[panorama], Landmarks.facing(survey.records(panorama), 0, 180)
     sure = found.sigma < _SURE * found.inverse + 0.005
     columns, rows = (
         (((found.angles_deg[sure] - (-180, grid.TOP_DEG)) * (1, -1)) // grid.TOKEN_DEG).astype(int).T

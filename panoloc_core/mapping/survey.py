@@ -1,78 +1,109 @@
-"""From the panoramas' keypoints to their refined poses and their landmarks."""
+"""Refining poses and triangulating landmarks, a district at a time, so that memory does not grow with a map.
 
-from collections import defaultdict
-from collections.abc import Container
-from dataclasses import dataclass, replace
-from functools import lru_cache
+A district is surveyed with a margin round it. Panoramas there that were surveyed before, or that are in the
+map which is being extended, are held where they are, so that the districts join without a step.
+"""
+
+import logging
+import zlib
+from collections.abc import Container, Iterator
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from panoloc_core.arrays import Array
-from panoloc_core.features.head import Heads
+from panoloc_core.geometry.geodesy import to_ecef
 from panoloc_core.geometry.sphere import rays
-from panoloc_core.localize.matching import guided
-from panoloc_core.mapping.adjust import Poses
-from panoloc_core.mapping.depths import Depths, fuse, sight
-from panoloc_core.mapping.extract import Extracted
-from panoloc_core.mapping.pairs import Pair, choose_pairs, match_pair
+from panoloc_core.inputs.panoramas import Skipped
+from panoloc_core.mapping.contents import Contents, New, Old
+from panoloc_core.mapping.depths import Depths, fuse
+from panoloc_core.mapping.district import survey_district
+from panoloc_core.mapping.headings import BASELINE_M
 from panoloc_core.maps.landmarks import MOST, Landmarks
-from panoloc_core.progress import track_parallel
+from panoloc_core.train.stash import Stash
 
-_CACHED = 64  # panoramas
+log = logging.getLogger(__name__)
 
-
-def rays_of(item: Extracted) -> Array:
-    return rays(*item.stash.read("angles").T)
-
-
-def match_neighbours(items: list[Extracted], ecef_m: Array, heads: Heads, threads: int) -> list[Pair]:
-    @lru_cache(_CACHED)
-    def described(index: int) -> tuple[Array, Array]:
-        assert heads.keypoints
-        found, tokens = (
-            items[index].keypoints().projected(heads.keypoints),
-            heads.whiten(items[index].tokens()),
-        )
-        return rays(*found.angles_deg.T), guided(found.descriptors, found.angles_deg, tokens, -180)
-
-    def match(indices: tuple[int, int]) -> Pair:
-        (rays_a, a), (rays_b, b) = map(described, indices)
-        return match_pair(*indices, rays_a, rays_b, a @ b.T)
-
-    return track_parallel(match, choose_pairs(ecef_m), "Matching neighbours", threads)
+DISTRICT = 1000  # panoramas
+_MARGIN_M = 40.0
+_PARTS = ("keypoints", "inverse", "sigma")
+_NO_HEADING = (
+    "its heading is missing or stuck at one value, and no panorama {:g} to {:g} m away shows it clearly; "
+    "give it in a heading column of positions.csv, or pass --trust-headings if the recorded one is right"
+).format(*BASELINE_M)
 
 
-def among(pairs: list[Pair], kept: Array) -> list[Pair]:
-    """The pairs of the panoramas that are kept, numbered anew."""
-    numbers = (np.cumsum(kept) - 1).tolist()
-    return [replace(one, a=numbers[one.a], b=numbers[one.b]) for one in pairs if kept[one.a] and kept[one.b]]
+def districts(ecef_m: Array, members: Array) -> Iterator[Array]:
+    """Strips across the longest axis, halved until they are small. Each borders on those before it."""
+    if len(members) <= DISTRICT:
+        yield np.sort(members)
+        return
+    points_m = ecef_m[members]
+    for half in np.array_split(members[np.argsort(points_m[:, np.ptp(points_m, axis=0).argmax()])], 2):
+        yield from districts(ecef_m, half)
 
 
 @dataclass(frozen=True)
 class Survey:
-    items: list[Extracted]
-    heads: Heads
-    sightings: dict[int, list[Depths]]
+    contents: Contents
+    poses: Array
+    numbers: Array  # of each panorama that was given, or -1 for one that was dropped
+    _sighted: list[Stash | None]
 
     @classmethod
     def make(
-        cls, items: list[Extracted], heads: Heads, pairs: list[Pair], poses: Poses, threads: int
+        cls, contents: Contents, poses: Array, doubtful: Array, work: Path, threads: int, skipped: Skipped
     ) -> "Survey":
-        def both(pair: Pair) -> list[Depths]:
-            here, there = (rays_of(items[one]) @ poses.enu_from_panorama[one].T for one in (pair.a, pair.b))
-            return sight(pair, here, there, poses.baselines_m(np.array(pair.a), np.array(pair.b)))
+        """`poses` are as recorded for the new panoramas. Those whose heading stays unknown are dropped."""
+        poses, done = poses.copy(), np.array([isinstance(one, Old) for one in contents])
+        tree = KDTree(ecef_m := to_ecef(poses["latitude"], poses["longitude"]))
+        sighted: list[Stash | None] = [None] * len(contents)
+        heads = next(one.heads for one in contents if isinstance(one, New))
+        fitted = [zlib.crc32(np.ascontiguousarray(array).data) for array in heads.to_arrays().values()]
+        for number, core in enumerate(parts := list(districts(ecef_m, np.flatnonzero(~done))), 1):
+            if len(parts) > 1:
+                log.info("Surveying district %d of %d", number, len(parts))
+            members = np.unique(np.concatenate(tree.query_ball_point(ecef_m[core], _MARGIN_M)))
+            members = members[~(done[members] & np.isnan(poses["heading_deg"][members]))]
+            given, inside = [contents[one] for one in members], np.isin(members, core)
+            facts = members, poses[members], done[members], doubtful[members]
+            stash = Stash(
+                work, fitted, [one.key for one in given], [zlib.crc32(one.tobytes()) for one in facts]
+            )
+            for one in core.tolist():
+                sighted[one] = Stash(work, stash.key, one)
+            if not stash.names():
+                found, sightings = survey_district(given, *facts[1:], threads)
+                for one in np.flatnonzero(inside).tolist():
+                    _write(Stash(work, stash.key, int(members[one])), sightings[one], members)
+                stash.write(poses=found.view(np.uint8))
+            settled = inside | done[members]
+            poses[members[settled]], done[core] = stash.read("poses").view(poses.dtype)[settled], True
 
-        sightings = defaultdict(list)
-        for pair, found in zip(pairs, track_parallel(both, pairs, "Triangulating", threads), strict=True):
-            for panorama, one in zip((pair.a, pair.b), found, strict=False):
-                sightings[panorama].append(one)
-        return cls(items, heads, dict(sightings))
+        kept = ~np.isnan(poses["heading_deg"])
+        for lost in (contents[one] for one in np.flatnonzero(~kept).tolist()):
+            assert isinstance(lost, New)
+            skipped.add(lost.item.panorama.name, _NO_HEADING)
+        rest = np.flatnonzero(kept).tolist()
+        numbers = np.where(kept, np.cumsum(kept) - 1, -1)
+        return cls([contents[one] for one in rest], poses[kept], numbers, [sighted[one] for one in rest])
+
+    def sightings(self, panorama: int) -> list[Depths]:
+        """What its neighbours say of a new panorama's keypoints."""
+        stash = self._sighted[panorama]
+        assert stash
+        neighbours, ends = self.numbers[stash.read("neighbours")].tolist(), stash.read("ends")
+        return [
+            Depths(*one)
+            for one in zip(neighbours, *(np.split(stash.read(n), ends) for n in _PARTS), strict=False)
+        ]
 
     def records(self, panorama: int, without: Container[int] = ()) -> Array:
         """Its landmarks as stored, as if the panoramas `without` had never been there."""
-        assert self.heads.keypoints
-        found = self.items[panorama].keypoints().projected(self.heads.keypoints)
-        sightings = [one for one in self.sightings.get(panorama, []) if one.neighbour not in without]
+        found = self.contents[panorama].keypoints()
+        sightings = [one for one in self.sightings(panorama) if one.neighbour not in without]
         inverse, sigma = fuse(rays(*found.angles_deg.T), sightings)
         rank = np.arange(len(inverse), dtype=float)  # by strength, and sooner for those that were seen again
         for one in sightings:
@@ -81,4 +112,12 @@ class Survey:
         return Landmarks(found.angles_deg[best], inverse[best], sigma[best], found.descriptors[best]).pack()
 
     def depends(self, panorama: int, others: Container[int]) -> bool:
-        return any(one.neighbour in others for one in self.sightings.get(panorama, []))
+        return any(one.neighbour in others for one in self.sightings(panorama))
+
+
+def _write(stash: Stash, sightings: list[Depths], members: Array) -> None:
+    stash.write(
+        neighbours=members[[one.neighbour for one in sightings]],
+        ends=np.cumsum([len(one.keypoints) for one in sightings], dtype=int),
+        **{name: np.concatenate([getattr(one, name) for one in sightings] or [[]]) for name in _PARTS},
+    )

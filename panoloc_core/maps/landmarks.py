@@ -37,7 +37,7 @@ class Landmarks:
         return records
 
     @classmethod
-    def facing(cls, records: Array, azimuth_deg: float, within_deg: float) -> "Landmarks":
+    def facing(cls, records: Array, azimuth_deg: float = 0, within_deg: float = 180) -> "Landmarks":
         away_deg = (records["angles"][:, 0] / _STEPS_PER_DEG - azimuth_deg + 180) % 360 - 180
         records = records[(np.abs(away_deg) <= within_deg) & (records["sigma"] > 0)]
         inverse, sigma, descriptors = (records[name].astype("f4") for name in RECORD.names[1:])  # type: ignore[index]

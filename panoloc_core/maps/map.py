@@ -6,77 +6,21 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-import faiss
-import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
-from panoloc_core.arrays import Array, unit
+from panoloc_core.arrays import Array
 from panoloc_core.errors import PanolocError, explain
 from panoloc_core.files import sha256
-from panoloc_core.geometry import grid
-from panoloc_core.geometry.geodesy import Datum, to_ecef
+from panoloc_core.geometry.geodesy import Datum
 from panoloc_core.inputs.images import decode_jpeg
-from panoloc_core.labels import unpack_labels
 from panoloc_core.maps import schema
 from panoloc_core.maps.cells import Cells, Mixture
+from panoloc_core.maps.places import Places
 from panoloc_core.maps.schema import Manifest, Meta
+from panoloc_core.progress import track_parallel
 
-
-class Places:
-    """What is searched: the panoramas' poses, tokens and window descriptors, mapped from a data folder."""
-
-    def __init__(self, folder: Path) -> None:
-        self.poses: Array = np.load(folder / schema.POSES)
-        self.ecef_m = to_ecef(self.poses["latitude"], self.poses["longitude"])
-        self._tokens = np.asarray(np.load(folder / schema.TOKENS, mmap_mode="r"))
-        self.has_landmarks = (folder / schema.LANDMARKS).exists()
-        if self.has_landmarks:
-            self._landmarks = np.asarray(np.load(folder / schema.LANDMARKS, mmap_mode="r"))
-        files = {name: folder / f"{name}.npy" for name in schema.MODALITIES}
-        self._embeddings = {n: np.asarray(np.load(f, mmap_mode="r")) for n, f in files.items() if f.exists()}
-        if self._embeddings:
-            self._labels = np.asarray(np.load(folder / schema.LABELS, mmap_mode="r"))
-        self.token_width: int = self._tokens.shape[-1]
-        self._index = faiss.read_index(str(folder / schema.INDEX), faiss.IO_FLAG_MMAP_IFC)
-        self.windows, rest = divmod(self._index.ntotal, len(self.poses))  # or gnomonic views
-        if rest or len(self.poses) != len(self._tokens):
-            raise ValueError("its files disagree on the number of panoramas")
-
-    def __len__(self) -> int:
-        return len(self.poses)
-
-    def search(self, descriptor: Array, count: int) -> tuple[Array, Array, Array]:
-        """Panorama, window and similarity of the best `count` windows, best first."""
-        similarities, ids = self._index.search(descriptor[None], min(count, self._index.ntotal))
-        return ids[0] // self.windows, ids[0] % self.windows, similarities[0]
-
-    def similarities(self, descriptor: Array, panoramas: Array) -> Array:
-        """(panoramas, windows)."""
-        ids = panoramas[:, None] * self.windows + np.arange(self.windows)
-        return np.asarray(self.descriptors(ids.ravel()) @ descriptor).reshape(ids.shape)
-
-    def descriptors(self, ids: Array) -> Array:
-        return np.asarray(self._index.reconstruct_batch(ids))
-
-    def records(self, panorama: int) -> Array:
-        """Its landmarks, as stored."""
-        return np.asarray(self._landmarks[panorama])
-
-    def embeddings(self, modality: str, panoramas: Array, windows: Array) -> Array:
-        return unit(self._embeddings[modality][panoramas, windows % grid.WINDOWS].astype(np.float32))
-
-    def labels(self, panorama: int) -> tuple[Array, Array]:
-        """Its mask and its depth bins, coarsely."""
-        return unpack_labels(self._labels[panorama])
-
-    def cylinder(self, panorama: int) -> Array:
-        return unit(self._tokens[panorama].astype(np.float32))
-
-    def tokens(self, panorama: int, first_column: int, count: int) -> Array:
-        """(count, ROWS, width) tokens of some columns, wrapping round the seam."""
-        columns = np.arange(first_column, first_column + count) % grid.COLUMNS
-        return unit(self._tokens[panorama, :, columns].astype(np.float32))
+_CHECKED_UP_TO = 64_000_000  # bytes of a memory-mapped file that opening still reads for its checksum
 
 
 @dataclass(frozen=True)
@@ -87,21 +31,15 @@ class Map:
     places: Places
     head: dict[str, Array]
     cell_arrays: dict[str, Array]
-    _thumbnails: Array
-    _thumbnail_ends: Array
 
     @classmethod
-    def open(cls, path: str | Path) -> "Map":
-        """Open a map once every file has passed its checksum."""
+    def open(cls, path: str | Path, thorough: bool = False) -> "Map":
+        """Open a map once its files have passed their checksums; the large arrays only if `thorough`."""
         path = Path(path)
         manifest = read_manifest(path)
         folder = path / manifest.data
         try:
-            for name in sorted({*schema.FILES, *manifest.sha256}):
-                if not (folder / name).is_file():
-                    raise ValueError(f"{manifest.data}/{name} is missing")
-                if sha256(folder / name) != manifest.sha256.get(name):
-                    raise ValueError(f"{manifest.data}/{name} does not match its checksum")
+            _verify(folder, manifest, thorough)
             head = load_file(folder / schema.HEAD)
             if manifest.version == 1:  # its descriptor pools the whitened tokens
                 head |= {f"local.{name}": head[f"whiten.{name}"] for name in ("mean", "matrix")}
@@ -112,12 +50,10 @@ class Map:
                 Places(folder),
                 head,
                 load_file(folder / schema.CELLS) if schema.CELLS in manifest.sha256 else {},
-                np.load(folder / schema.THUMBNAILS, mmap_mode="r"),
-                np.load(folder / schema.THUMBNAIL_ENDS),
             )
         except (ValueError, RuntimeError, SafetensorError, FileNotFoundError) as error:
             if read_manifest(path) != manifest:  # a build replaced it meanwhile
-                return cls.open(path)
+                return cls.open(path, thorough)
             raise _damaged(path, error) from error
 
     @cached_property
@@ -134,8 +70,23 @@ class Map:
 
     def thumbnail(self, panorama: int) -> Array:
         """The panorama's levelled band, as RGB."""
-        start = self._thumbnail_ends[panorama - 1] if panorama else 0
-        return decode_jpeg(self._thumbnails[start : self._thumbnail_ends[panorama]].tobytes())
+        return decode_jpeg(self.places.jpeg(panorama).tobytes())
+
+    def credit(self, panorama: int) -> str:
+        """Its author and licence, as far as they are known."""
+        credits = self.meta.credits
+        return ", ".join(filter(None, credits[self.places.poses["credit"][panorama]])) if credits else ""
+
+
+def _verify(folder: Path, manifest: Manifest, thorough: bool) -> None:
+    def check(name: str) -> None:
+        if not (file := folder / name).is_file():
+            raise ValueError(f"{manifest.data}/{name} is missing")
+        spared = file.suffix in (".npy", ".faiss") and file.stat().st_size > _CHECKED_UP_TO
+        if (thorough or not spared) and sha256(file) != manifest.sha256.get(name):
+            raise ValueError(f"{manifest.data}/{name} does not match its checksum")
+
+    track_parallel(check, sorted({*schema.FILES, *manifest.sha256}), "Verifying the map", threads=4)
 
 
 def read_manifest(path: Path) -> Manifest:

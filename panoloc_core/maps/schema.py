@@ -14,7 +14,10 @@ MANIFEST = "map.json"
 DATA_PATTERN = r"data-[0-9a-f]{12}"
 META = "meta.json"
 HEAD = "head.safetensors"
-INDEX = "windows.faiss"
+WINDOWS = "windows.npy"
+SIGNS = "signs.faiss"
+FIRST_WINDOWS = "windows.faiss"  # of version 1
+TRIALS = "trials.npy"
 POSES = "poses.npy"
 TOKENS = "tokens.npy"
 THUMBNAILS = "thumbnails.npy"
@@ -28,7 +31,7 @@ BACKBONE, DESCRIPTOR, KEYPOINTS, SEGMENTER = "backbone", "descriptor", "keypoint
 MODALITIES: Final = ("semantic", "depth")  # each names an encoder, and NAME.npy with its embeddings
 PLACES = "places"
 MODELS = (BACKBONE, DESCRIPTOR, KEYPOINTS, SEGMENTER, *MODALITIES, PLACES)
-FILES = (META, f"{BACKBONE}.onnx", HEAD, INDEX, POSES, TOKENS, THUMBNAILS, THUMBNAIL_ENDS)
+FILES = (META, f"{BACKBONE}.onnx", HEAD, POSES, TOKENS, THUMBNAILS, THUMBNAIL_ENDS)
 
 POSE_FIELDS: list[Any] = [
     ("latitude", "<f8"),
@@ -43,7 +46,12 @@ POSE_FIELDS: list[Any] = [
     ("suspect", "?"),
     ("stray", "?"),
     ("recorded", "<f8", 3),
+    ("linked", "?"),
+    ("fit_m", "<f4"),
+    ("credit", "<i4"),
+    ("digest", "<u4"),
 ]
+TRIAL_FIELDS: list[Any] = [("panorama", "<i4"), ("off_map", "?"), ("error_m", "<f4"), ("confidence", "<f4")]
 
 
 class _Record(BaseModel):
@@ -108,6 +116,7 @@ class Placing(_Record):
     names: list[str]
     # The map's descriptor, the tokens pooled by a head of its own, the frame's pixels, or those of its strip.
     observes: Literal["descriptor", "tokens", "pixels", "window"] = "descriptor"
+    grows: bool = False  # `map build` made the places from the positions, so `map add` makes more
 
 
 class Meta(_Record):
@@ -127,6 +136,8 @@ class Meta(_Record):
     names: list[str]
     skipped: dict[str, str]
     suspects: dict[str, str] = {}
+    credits: list[tuple[str, str]] = []  # authors and licences, by the poses' `credit`
+    added: int = 0  # panoramas, since the map was fitted and calibrated
 
     @property
     def models(self) -> list[str]:

@@ -14,9 +14,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from panoloc_core.errors import PanolocError
-from panoloc_core.files import sha256, sync
+from panoloc_core.files import resumable, sha256, sync
 from panoloc_core.maps import schema
 from panoloc_core.maps.map import NewerMapError, read_manifest
+from panoloc_core.progress import track
 
 WORK = ".panoloc-build"
 
@@ -36,7 +37,7 @@ class MapWriter:
             format=schema.FORMAT,
             version=schema.VERSION,
             data=f"data-{uuid.uuid4().hex[:12]}",
-            sha256={file.name: sha256(file) for file in files},
+            sha256={file.name: sha256(file) for file in track(files, "Sealing the map", len(files))},
         )
         pending = self.path / WORK / schema.MANIFEST
         pending.write_text(manifest.model_dump_json(indent=2) + "\n")
@@ -62,7 +63,7 @@ def check_target(path: Path) -> None:
     except PanolocError as error:
         half_built = (path / WORK).is_dir() and not (path / schema.MANIFEST).exists()
         if not half_built and not (
-            path.is_dir() and any((f / schema.INDEX).exists() for f in _data_folders(path))
+            path.is_dir() and any((f / schema.TOKENS).exists() for f in _data_folders(path))
         ):
             raise PanolocError(
                 f"{path}: it exists and is not a map, so it is left alone; choose another --out"
@@ -72,6 +73,7 @@ def check_target(path: Path) -> None:
 @contextmanager
 def write_map(path: Path) -> Iterator[MapWriter]:
     check_target(path)
+    made = [] if path.exists() else [path]
     path.mkdir(parents=True, exist_ok=True)
     lock = os.open(path, os.O_RDONLY)
     try:
@@ -80,9 +82,11 @@ def write_map(path: Path) -> Iterator[MapWriter]:
         except BlockingIOError as error:
             raise PanolocError(f"{path}: another build is writing to this map") from error
         try:
-            yield MapWriter(path)
+            with resumable(path):
+                yield MapWriter(path)
         finally:
-            for leftover in (path / WORK / "draft", path / WORK / "checkpoints", path / WORK):
+            shutil.rmtree(path / WORK / "draft", ignore_errors=True)
+            for leftover in (path / WORK / "checkpoints", path / WORK, *made):
                 with suppress(OSError):
                     leftover.rmdir()  # only if a failed build left it empty
     finally:

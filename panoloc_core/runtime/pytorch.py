@@ -1,5 +1,7 @@
 """PyTorch, for building maps and training on a GPU."""
 
+import os
+
 import torch
 from torch import nn
 
@@ -8,7 +10,9 @@ from panoloc_core.config import Device
 
 
 def choose_device(wanted: Device) -> torch.device:
-    return torch.device("cuda" if wanted == "auto" and torch.cuda.is_available() else "cpu")
+    """Under torchrun, each process of a machine takes a GPU of its own."""
+    gpu = f"cuda:{os.environ.get('LOCAL_RANK', '0')}"
+    return torch.device(gpu if wanted == "auto" and torch.cuda.is_available() else "cpu")
 
 
 class TorchModel:

@@ -20,7 +20,7 @@ from panoloc_core.nets.cnn import Cnn
 from panoloc_core.progress import batched, track
 from panoloc_core.runtime.pytorch import TorchModel, choose_device
 from panoloc_core.runtime.threads import limit_threads
-from panoloc_core.train import losses
+from panoloc_core.train import losses, ranks
 from panoloc_core.train.fit import complete_head
 from panoloc_core.train.loop import training
 from panoloc_core.train.mining import Example, mine, read
@@ -76,7 +76,7 @@ def _train_in(work: Path, folder: Path, out: Path, positions: Path | None, confi
         streets = extract_streets(found, trunk, key, work, config)
     with limit_threads(config.thread_count):
         best = student = _first_student(start, cnn if deep else None, streets, config).to(device)
-        examples, first_recall = mine(student, streets, config.views_per_panorama, config.seed)
+        examples, first_recall = _mine(student, streets, config)
         log.info("At the start: recall %.3f on the streets left out", first_recall)
         if not start.head:  # a head that was trained before is taken further as it is
             head = whitened(student, streets, examples, config.seed)
@@ -90,6 +90,10 @@ def _train_in(work: Path, folder: Path, out: Path, positions: Path | None, confi
         best, arrays = progress.best, progress.best.head_arrays()
     write_descriptor(out, start, arrays, best.cnn or cnn)
     return Outcome(first_recall, recall, epoch if improved else None)
+
+
+def _mine(student: Student, streets: Streets, config: TrainConfig) -> tuple[list[Example], float]:
+    return ranks.from_first(lambda: mine(student, streets, config.views_per_panorama, config.seed))
 
 
 def _first_student(start: Descriptor, cnn: Cnn | None, streets: Streets, config: TrainConfig) -> Student:
@@ -106,12 +110,13 @@ def _train(student: Student, streets: Streets, checkpoint: Stash, config: TrainC
         for name, value in student.named_parameters()
         if value.requires_grad
     ]
+    ranks.copy_first(student)
     optimizer, teacher = torch.optim.Adam(groups), copy.deepcopy(student)
     progress = Progress(checkpoint, student, optimizer, teacher)
     generations = min(len(losses.TEACHER_TEMPERATURES), config.epochs)
     while True:
         epoch = len(progress.recalls)
-        examples, recall = mine(student, streets, config.views_per_panorama, config.seed)
+        examples, recall = _mine(student, streets, config)
         log.info("After %d of %d epochs: recall %.3f on the streets left out", epoch, config.epochs, recall)
         progress.judge(recall, len(streets.left_out) * config.views_per_panorama)
         if epoch == config.epochs:
@@ -120,10 +125,11 @@ def _train(student: Student, streets: Streets, checkpoint: Stash, config: TrainC
         if generation > (epoch - 1) * generations // config.epochs:
             teacher.load_state_dict(student.state_dict())
         order = np.random.default_rng([config.seed, epoch]).permutation(len(examples))
-        for batch in batched(track(order, f"Epoch {epoch + 1}", len(order)), _BATCH):
+        for batch in batched(track(order, f"Epoch {epoch + 1}", len(order)), max(_BATCH, ranks.size())):
             optimizer.zero_grad()
-            for number in batch:
+            for number in batch[ranks.rank() :: ranks.size()]:
                 _loss(student, teacher, generation, streets, examples[number]).backward()  # type: ignore[no-untyped-call]
+            ranks.average_gradients(student)
             optimizer.step()
         progress.save()
 

@@ -13,6 +13,7 @@ from scipy.spatial import KDTree
 from panoloc_core.arrays import Array
 from panoloc_core.errors import PanolocError, about
 from panoloc_core.geometry.geodesy import from_ecef
+from panoloc_core.geometry.nearness import cover
 from panoloc_core.inputs import polygons
 from panoloc_core.inputs.tables import BLANKS, read_table
 from panoloc_core.maps.cells import NOWHERE
@@ -41,22 +42,24 @@ def divide(ecef_m: Array, labels: Sequence[str] = ()) -> Division:
     return _labelled(labels, ecef_m) if any(labels) else _by_position(ecef_m)
 
 
-def cover(points_m: Array, reach_m: float) -> list[int]:
-    """Some of the points, such that each of the others has one within reach."""
-    tree, free, chosen = KDTree(points_m), np.ones(len(points_m), bool), []
-    for index in np.lexsort(points_m.T):
-        if free[index]:
-            chosen.append(index)
-            free[tree.query_ball_point(points_m[index], reach_m)] = False
-    return chosen
+def extended(names: list[str], of: Array, ecef_m: Array) -> Division:
+    """Places by position for the items that have none (-1). Those that exist keep their numbers."""
+    known = np.flatnonzero(of >= 0)
+    centres_m = _centres_m(of[known], ecef_m[known], len(names))
+    apart_m, nearest = KDTree(centres_m).query(ecef_m)
+    of = np.where((of < 0) & (apart_m <= _REACH_M * 0.6), nearest, of)
+    if (far := of < 0).any() and (room := MAX_PLACES - len(names)):
+        of[far] = len(names) + _by_position(ecef_m[far], room).of
+    used, of = np.unique(np.where(of < 0, nearest, of), return_inverse=True)
+    return _division([f"place {number}" for number in range(len(used))], of, ecef_m, weak=True)
 
 
-def _by_position(ecef_m: Array) -> Division:
+def _by_position(ecef_m: Array, most: int = MAX_PLACES) -> Division:
     """As many places as it takes to cover the items, evened out by k-means."""
     if not np.isfinite(ecef_m).all():
         raise PanolocError("every image needs a place, or else a latitude and longitude")
     points, reach_m = ecef_m - ecef_m[0], _REACH_M
-    while len(seeds := cover(points, reach_m)) > MAX_PLACES:
+    while len(seeds := cover(points, reach_m)) > most:
         reach_m *= 1.3
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of a cluster that ends empty, and is dropped
@@ -83,7 +86,12 @@ def _labelled(labels: Sequence[str], ecef_m: Array) -> Division:
 def _division(names: list[str], of: Array, ecef_m: Array, weak: bool = False) -> Division:
     if len(names) > MAX_PLACES:
         raise PanolocError(f"{len(names)} places, and a model holds at most {MAX_PLACES}")
-    return Division(names, of, np.array([ecef_m[of == n].mean(axis=0) for n in range(len(names))]), weak)
+    return Division(names, of, _centres_m(of[of >= 0], ecef_m[of >= 0], len(names)), weak)
+
+
+def _centres_m(of: Array, ecef_m: Array, count: int) -> Array:
+    totals_m = np.column_stack([np.bincount(of, axis, count) for axis in ecef_m.T])
+    return np.asarray(totals_m / np.bincount(of, minlength=count).clip(1)[:, None])
 
 
 def _in_polygons(path: Path, ecef_m: Array) -> list[str]:

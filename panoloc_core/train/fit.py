@@ -10,11 +10,11 @@ from scipy.linalg import eigh
 from panoloc_core.arrays import Array
 from panoloc_core.features.head import Head, Projection
 from panoloc_core.features.pooling import Gem, NetVlad
+from panoloc_core.maps.index import DESCRIPTOR_WIDTH
 from panoloc_core.nets.catalog import Descriptor
 
 TOKEN_WIDTH = 128
 CLUSTERS = 64
-DESCRIPTOR_WIDTH = 512
 _SAMPLE_PANORAMAS = 500
 _SAMPLE_LOCATIONS = 64_000
 _SAMPLE_WINDOWS = 2400

@@ -14,9 +14,11 @@ from torch import Tensor, nn
 
 from panoloc_core.config import StepConfig
 from panoloc_core.errors import PanolocError
+from panoloc_core.files import resumable
 from panoloc_core.nets.trained import read_card
 from panoloc_core.progress import track
 from panoloc_core.runtime.threads import limit_threads
+from panoloc_core.train import ranks
 from panoloc_core.train.resume import Checkpoint
 from panoloc_core.train.stash import Stash
 
@@ -35,7 +37,9 @@ def training(out: Path) -> Iterator[Path]:
     if out.suffix.lower() != ".safetensors" or (out.exists() and not read_card(out)):
         raise PanolocError(f"{out}: --out must end in .safetensors, and be new or from an earlier training")
     out.parent.mkdir(parents=True, exist_ok=True)
-    yield (work := out.with_name(f".{out.name}.training"))
+    with ranks.joined(), resumable(out):
+        yield (work := out.with_name(f".{out.name}.training"))
+        ranks.wait_for_all()
     shutil.rmtree(work, ignore_errors=True)
 
 
@@ -67,6 +71,7 @@ def run_steps(
     """Warm up, then let the rate fall along a cosine. Gives the mean loss of the last steps.
 
     Each step has its own seed, so a run that resumes ends as an unbroken one does. `data` names the input.
+    Under torchrun, each process draws a batch of its own.
     """
     key = data, config.model_dump(exclude={"threads"}), file_facts([config.init])
     checkpoint = Checkpoint(Stash(work, *key), optimizer, model)
@@ -75,10 +80,13 @@ def run_steps(
     if done:
         log.info("Resuming after step %d", done)
     saved_s, steps = time.monotonic(), range(int(done), config.steps)
-    model.train()
+    ranks.copy_first(model.train())
     with seeded(config.seed), limit_threads(config.thread_count):
         for step in track(steps, "Training", len(steps)):
-            random, share = np.random.default_rng([config.seed, step]), (step + 0.5) / config.steps
+            random, share = (
+                np.random.default_rng([config.seed, step, ranks.rank()]),
+                (step + 0.5) / config.steps,
+            )
             torch.manual_seed(int(random.integers(2**62)))
             for group, rate in zip(optimizer.param_groups, rates, strict=True):
                 group["lr"] = rate * min(share / _WARM_UP, 1) * (1 + math.cos(math.pi * share)) / 2
@@ -86,10 +94,11 @@ def run_steps(
             (loss := loss_of(random)).backward()  # type: ignore[no-untyped-call]
             if not math.isfinite(value := loss.item()):
                 raise PanolocError(f"the loss is not a number at step {step}; try another --seed")
+            ranks.average_gradients(model)
             optimizer.step()
             mean += (value - mean) / min(step + 1, 50)
             if time.monotonic() - saved_s >= _SAVE_EVERY_S:
                 checkpoint.save([step + 1, mean])
                 saved_s = time.monotonic()
-    model.eval()
+    ranks.copy_first(model.eval())
     return mean

@@ -18,14 +18,17 @@ from panoloc_core.inputs.images import open_image
 from panoloc_core.inputs.masks import require_images
 from panoloc_core.inputs.metadata import pose_from_exif
 from panoloc_core.inputs.tables import read_table
-from panoloc_core.maps.map import Map, Places
+from panoloc_core.maps.index import DESCRIPTOR_WIDTH
+from panoloc_core.maps.map import Map
+from panoloc_core.maps.places import Places
 from panoloc_core.nets.catalog import BACKBONE_WIDTH, find_descriptor
 from panoloc_core.progress import track_parallel
 from panoloc_core.runtime.threads import limit_threads
 from panoloc_core.train.augment import other_day
 from panoloc_core.train.crops import default_backbone, random_crop, read_image, whole
-from panoloc_core.train.fit import DESCRIPTOR_WIDTH, complete_head, fit_reduction, fit_whitening, sample
+from panoloc_core.train.fit import complete_head, fit_reduction, fit_whitening, sample
 from panoloc_core.train.loop import file_facts
+from panoloc_core.train.ranks import shared_parallel
 from panoloc_core.train.stash import Stash, halved
 
 MOST = 120_000  # observations in memory; a larger map gives every n-th window
@@ -110,7 +113,7 @@ class Describer:
         variants = _VARIANTS if altered else _VARIANTS[:1]
         with limit_threads(1):
             work = partial(self._tokens, variants)
-            stashes = track_parallel(work, images.paths, "Describing images", self._config.thread_count)
+            stashes = shared_parallel(work, images.paths, "Describing images", self._config.thread_count)
         reads = [partial(stash.read, name) for stash in stashes for name in variants]
         with limit_threads(self._config.thread_count):
             if not (head := self.head):
@@ -142,7 +145,7 @@ class Describer:
 def windows_of(places: Places) -> Observations:
     """The descriptors that a map already holds."""
     ids = _window_ids(places)
-    return _of_windows(places, ids, places.descriptors(ids))
+    return _of_windows(places, ids, places.index.descriptors(ids))
 
 
 def window_pixels(map_: Map) -> Observations:
@@ -161,8 +164,8 @@ def window_pixels(map_: Map) -> Observations:
 def _window_ids(places: Places) -> Array:
     """Without those that a cropped panorama lacks."""
     count = len(places) * places.windows
-    ids = np.arange(0, count, -(-count // MOST))
-    return np.asarray(ids[np.linalg.norm(places.descriptors(ids), axis=1) > 0.5])
+    ids = np.linspace(0, count, min(count, MOST), endpoint=False).astype(int)
+    return np.asarray(ids[np.linalg.norm(places.index.descriptors(ids), axis=1) > 0.5])
 
 
 def _of_windows(places: Places, ids: Array, inputs: Array) -> Observations:

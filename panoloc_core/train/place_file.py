@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from scipy.spatial import KDTree
 
 from panoloc_core.arrays import Array
 from panoloc_core.errors import PanolocError
-from panoloc_core.geometry.geodesy import distance_m
 from panoloc_core.maps.schema import Placing
 from panoloc_core.nets.trained import Card, Trained, arrays_of, read_trained, write_trained
 from panoloc_core.nets.vae import Vae
@@ -58,22 +58,26 @@ class PlaceFile:
         more = {"head": part("head."), "descriptor": settings["descriptor"], "licence": file.card.licence}
         return cls(vae, Placing(**settings["placing"]), **own, **more)  # type: ignore[arg-type]
 
-    def place_at(self, ecef_m: Array) -> int:
-        """That of the nearest image, or -1 if none is near."""
-        apart_m = np.nan_to_num(distance_m(self.points_m, ecef_m), nan=np.inf)
-        return int(self.labels[apart_m.argmin()]) if apart_m.min() <= _KNOWN_WITHIN_M else -1
+    def places_at(self, ecef_m: Array) -> Array:
+        return nearest_places(self.points_m, self.labels, ecef_m)
 
     def render(self, ecef_m: Array, heading_deg: float) -> Array:
         """What a holistic model expects a camera to see there."""
         if self.vae.settings["kind"] != "holistic" or self.vae.settings["width"]:
             raise PanolocError("only a model from 'train places --kind holistic --input pixels' renders")
-        if (place := self.place_at(ecef_m)) < 0:
+        if (place := int(self.places_at(ecef_m))) < 0:
             raise PanolocError(f"it knows no place within {_KNOWN_WITHIN_M:g} m of that position")
         poses = pose_features(self.centres_m[[place]], ecef_m[None], np.array([heading_deg]))
         with torch.inference_mode():
             return np.asarray(
                 self.vae.render(torch.tensor([place]), torch.tensor(poses))[0].round(), np.uint8
             )
+
+
+def nearest_places(points_m: Array, labels: Array, ecef_m: Array) -> Array:
+    """For each of `ecef_m`, the label of the nearest point, or -1 if none is near."""
+    nearest = KDTree(np.nan_to_num(points_m)).query(ecef_m, distance_upper_bound=_KNOWN_WITHIN_M)[1]
+    return np.asarray(np.append(labels, -1)[nearest])
 
 
 def descriptor_digest(head: dict[str, Array]) -> str:

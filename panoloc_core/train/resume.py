@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from panoloc_core.train import ranks
 from panoloc_core.train.stash import Stash
 
 log = logging.getLogger(__name__)
@@ -23,8 +24,9 @@ class Checkpoint:
 
     def load(self) -> list[float]:
         """No numbers if nothing was saved."""
-        if not (tensors := {name: torch.from_numpy(self._stash.read(name)) for name in self._stash.names()}):
+        if not (saved := ranks.from_first(lambda: {n: self._stash.read(n) for n in self._stash.names()})):
             return []
+        tensors = {name: torch.from_numpy(array) for name, array in saved.items()}
         numbers, state = tensors.pop("numbers").tolist(), self._optimizer.state_dict()
         for name in [name for name in tensors if name.startswith("optimizer.")]:
             _, number, field = name.split(".")
@@ -34,6 +36,8 @@ class Checkpoint:
         return numbers
 
     def save(self, numbers: list[float]) -> None:
+        if ranks.rank():
+            return
         tensors = dict(self._modules.state_dict())
         for number, fields in self._optimizer.state_dict()["state"].items():
             tensors |= {f"optimizer.{number}.{name}": value for name, value in fields.items()}

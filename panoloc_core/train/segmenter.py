@@ -19,12 +19,12 @@ from panoloc_core.labels import UNKNOWN, Category
 from panoloc_core.nets.mask_head import MaskHead
 from panoloc_core.nets.trained import Card, read_trained, write_trained
 from panoloc_core.nets.unet import Unet
-from panoloc_core.progress import track_parallel
 from panoloc_core.runtime.pytorch import choose_device
 from panoloc_core.runtime.threads import limit_threads
 from panoloc_core.train.augment import other_day
 from panoloc_core.train.crops import check_shapes, default_backbone, random_crop, read_image
 from panoloc_core.train.loop import CAMVID_LICENCE, file_facts, licences, run_steps, seeded, training
+from panoloc_core.train.ranks import shared_parallel
 from panoloc_core.train.stash import Stash, halved
 
 _BATCH = {"head": 8, "unet": 2}
@@ -123,7 +123,7 @@ def _prepare(examples: list[_Example], work: Path, config: SegmenterConfig) -> l
         return stash
 
     with limit_threads(1):
-        return track_parallel(prepare, range(len(examples)), "Reading images", config.thread_count)
+        return shared_parallel(prepare, range(len(examples)), "Reading images", config.thread_count)
 
 
 def _head_sample(stash: Stash, crops: int, random: np.random.Generator) -> tuple[Array, ...]:

@@ -15,7 +15,11 @@ class Stash:
     """One file, named after all that its arrays depend on."""
 
     def __init__(self, folder: Path, *key: object) -> None:
-        self._path = folder / f"{hashlib.sha256(ascii(key).encode()).hexdigest()[:24]}.safetensors"
+        self._folder, self.key = folder, hashlib.sha256(ascii(key).encode()).hexdigest()[:24]
+
+    @property
+    def _path(self) -> Path:
+        return self._folder / f"{self.key}.safetensors"
 
     def names(self) -> list[str]:
         """None until it is written whole."""

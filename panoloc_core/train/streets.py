@@ -13,8 +13,8 @@ from panoloc_core.features.trunks import Trunk
 from panoloc_core.geometry.geodesy import distance_m, to_ecef
 from panoloc_core.inputs.panoramas import Panorama, Skipped
 from panoloc_core.localize.retrieve import RIGHT_WITHIN_M, SAME_SPOT_M
-from panoloc_core.progress import track_parallel
 from panoloc_core.train.augment import frame_like
+from panoloc_core.train.ranks import shared_parallel
 from panoloc_core.train.stash import Stash, halved
 
 _LEFT_OUT = 0.2
@@ -77,6 +77,6 @@ def extract_streets(
             )
         return stash
 
-    stashes = track_parallel(extract, range(len(found)), "Extracting features", config.thread_count)
+    stashes = shared_parallel(extract, range(len(found)), "Extracting features", config.thread_count)
     ecef_m = positions_m([panorama for panorama, stash in zip(found, stashes, strict=True) if stash])
     return Streets([stash for stash in stashes if stash], ecef_m, *split(ecef_m))

@@ -111,3 +111,12 @@ def test_a_killed_build_leaves_the_old_map_and_resumes_to_the_same_result(demo, 
     assert resumed | {"meta.json": ""} == fresh | {"meta.json": ""}
     assert Map.open(out).meta == Map.open(tmp_path / "fresh").meta.model_copy(update={"datum": before.datum})
     assert len(list(out.iterdir())) == 2
+
+
+def test_a_table_with_latitude_and_longitude_swapped_throughout_is_refused(street, tmp_path, few_views):
+    rows = read_csv(street / "positions.csv")
+    write_csv(
+        street / "positions.csv", [r | {"latitude": r["longitude"], "longitude": r["latitude"]} for r in rows]
+    )
+    with pytest.raises(PanolocError, match="latitude and longitude swapped"):
+        build_map(street, tmp_path / "map")

@@ -37,7 +37,7 @@ def test_poses_and_depths_from_rays_with_wrong_matches(seed):
     ecef_m = np.array([to_ecef(*DATUM.to_geodetic(*one)) for one in recorded_m])
 
     pairs = [match_pair(a, b, rays[a], rays[b], np.eye(240, dtype="f4")) for a, b in choose_pairs(ecef_m)]
-    poses = adjust(ecef_m, recorded_deg, pairs, rays.__getitem__)
+    poses = adjust(ecef_m, recorded_deg, pairs, rays.__getitem__, {})
     assert without_common_offset(recorded_m + poses.shifts_m[:, :2], true_m).max() < 0.15
     turned_deg = wrap_deg(attitudes_deg(poses.enu_from_panorama)[0] - headings_deg)
     assert np.ptp(turned_deg) < 0.3
@@ -52,7 +52,10 @@ def test_poses_and_depths_from_rays_with_wrong_matches(seed):
     assert np.median(np.abs(inverse * np.linalg.norm(points_m - true_m[5], axis=1) - 1)[50:]) < 0.1
 
 
-def test_a_street_with_noisy_poses_and_one_far_out_of_place(town, demo, tmp_path, few_views, monkeypatch):
+@pytest.mark.parametrize("district", [1000, 6])
+def test_a_street_with_noisy_poses_and_one_far_out_of_place(
+    town, demo, tmp_path, few_views, monkeypatch, district
+):
     folder, random = copy_street(demo, tmp_path / "street", 12), np.random.default_rng(1)
     rows, stations = read_csv(folder / "positions.csv"), panorama_stations(town)[:12]
     true_m = np.array([(at.east_m, at.north_m) for at in stations])
@@ -64,10 +67,15 @@ def test_a_street_with_noisy_poses_and_one_far_out_of_place(town, demo, tmp_path
     rows[4]["heading"] = ""
     write_csv(folder / "positions.csv", rows)
 
-    asked, records = [], survey.Survey.records
-    monkeypatch.setattr(
-        survey.Survey, "records", lambda *arguments: asked.append(arguments) or records(*arguments)
-    )
+    left_out, records = {}, survey.Survey.records
+
+    def watched(self, panorama, without=()):
+        found = records(self, panorama, without)
+        left_out.update({panorama: found} if without else {})
+        return found
+
+    monkeypatch.setattr(survey.Survey, "records", watched)
+    monkeypatch.setattr(survey, "DISTRICT", district)
     built = build_map(folder, tmp_path / "map")
     assert "no panorama near" in built.meta.suspects["0009.jpg"]
 
@@ -82,5 +90,13 @@ def test_a_street_with_noisy_poses_and_one_far_out_of_place(town, demo, tmp_path
     )
 
     # Calibration asked for landmarks without the panorama that was left out, and they lack its sightings.
-    made, panorama, without = next(one for one in asked if len(one) == 3)
-    assert (records(made, panorama, without)["sigma"] != built.places.records(panorama)["sigma"]).any()
+    panorama, found = left_out.popitem()
+    assert (found["sigma"] != built.places.records(panorama)["sigma"]).any()
+
+
+def test_districts_are_small_and_hold_each_panorama_once():
+    points_m = np.random.default_rng(0).uniform(0, 3000, (20_000, 3)) * (1, 2, 0)
+    parts = list(survey.districts(points_m, np.arange(len(points_m))))
+    assert np.array_equal(np.sort(np.concatenate(parts)), np.arange(len(points_m)))
+    assert max(map(len, parts)) <= survey.DISTRICT
+    assert max(np.ptp(points_m[part], axis=0).max() for part in parts) < 1000

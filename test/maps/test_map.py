@@ -2,18 +2,20 @@ import json
 import shutil
 from pathlib import Path
 
+import faiss
 import numpy as np
 import pytest
 from numpy.lib.recfunctions import repack_fields
 from safetensors.numpy import save_file
 
-from panoloc_core import Camera, Localizer, Moment, PanolocError
+from panoloc_core import Camera, Localizer, Moment, PanolocError, add_panoramas
 from panoloc_core.maps import schema
+from panoloc_core.maps.index import quantizer
 from panoloc_core.maps.map import Map
 from panoloc_core.maps.writer import check_target, write_map
 from panoloc_core.town.dataset import drive_stations
 
-from support import errors
+from support import command, errors
 
 
 @pytest.fixture
@@ -27,7 +29,7 @@ def edit_manifest(path, **changes):
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | changes))
 
 
-@pytest.mark.parametrize("name", [*schema.FILES, schema.LANDMARKS])
+@pytest.mark.parametrize("name", [*schema.FILES, schema.LANDMARKS, schema.WINDOWS])
 def test_one_changed_bit_or_a_missing_file_is_noticed(copy, name):
     (file,) = copy.glob(f"data-*/{name}")
     data = bytearray(file.read_bytes())
@@ -105,12 +107,24 @@ def test_a_map_of_format_1_still_localizes_from_its_candidates(demo, town, copy)
         np.save(
             writer.draft / "poses.npy", repack_fields(new.places.poses[[*new.places.poses.dtype.names[:6]]])
         )
+        index = quantizer(new.places.index.codes.shape[-1])
+        index.add_sa_codes(new.places.index.codes.reshape(-1, index.d))
+        faiss.write_index(index, str(writer.draft / "windows.faiss"))
         head = {
             name: array for name, array in new.head.items() if name.startswith(("whiten", "vlad", "reduce"))
         }
         save_file(head, writer.draft / "head.safetensors")
         meta = new.meta.model_dump(
-            exclude={"retrieving", "keypoints", "suspects", "scenery", "placing", "licences"}
+            exclude={
+                "retrieving",
+                "keypoints",
+                "suspects",
+                "scenery",
+                "placing",
+                "licences",
+                "credits",
+                "added",
+            }
         )
         weights = {"agreement": 2, "lead": 3, "support": 1, "similarity": 1, "tokens": 0}
         meta["calibration"] = {"weights": weights, "bias": 5, "sigma_scale": 1, "heading_sigma_scale": 1}
@@ -120,3 +134,18 @@ def test_a_map_of_format_1_still_localizes_from_its_candidates(demo, town, copy)
     fix = Localizer.open(copy).localize(demo / "town/drive/0001.jpg", Camera.from_hfov(90), moment=Moment(0))
     assert (fix.status, fix.inliers) == ("fix", 0)
     assert errors(fix, drive_stations(town)[1])[0] < 5
+    assert "Every checksum holds" in command("map", "check", copy)
+    with pytest.raises(PanolocError, match="format 1"):
+        add_panoramas(copy, demo / "town/panoramas")
+
+
+def test_a_large_array_is_checked_for_its_length_on_opening_and_whole_on_request(copy, monkeypatch):
+    monkeypatch.setattr("panoloc_core.maps.map._CHECKED_UP_TO", 1000)
+    (file,) = copy.glob("data-*/tokens.npy")
+    file.write_bytes(data := file.read_bytes()[:-1] + b"\x80")
+    Map.open(copy)
+    with pytest.raises(PanolocError, match=r"tokens.npy does not match"):
+        command("map", "check", copy)
+    file.write_bytes(data[:-1])
+    with pytest.raises(PanolocError, match=r"damaged.*tokens.npy"):
+        Map.open(copy)

@@ -141,8 +141,12 @@ def test_a_street_is_calibrated_however_close_its_panoramas(spacing_m, tmp_path)
         assert not (kept & (on_map | off_map)).any()
         assert np.abs(along_m[off_map, None] - along_m[kept]).min(initial=99) > 50
     fit = partial(fit_vae, division=division, config=PlaceConfig(steps=1), work=tmp_path)
-    sharpness, _ = cross_calibrated(fit, seen, division, parts, asked, seen.items)
-    assert 0.1 < sharpness < 1  # places and looks have other borders, so it must grow less sure
+    fair, misled = (
+        cross_calibrated(fit, seen, division, parts, one, seen.items)[0]
+        for one in (asked, np.roll(asked, 30 // spacing_m, axis=0))
+    )
+    assert 0.1 < fair <= 1
+    assert misled < fair  # views that look like the next place make it less sure
 
 
 def test_a_model_trained_on_images_runs_in_a_map(demo, labelled, street, tmp_path, few_views):

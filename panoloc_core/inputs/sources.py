@@ -1,0 +1,108 @@
+"""What a map is built from: a folder of panoramas, a 360° video with its track, or a bag."""
+
+import hashlib
+import logging
+import math
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import cv2
+
+from panoloc_core.arrays import Array
+from panoloc_core.config import BuildConfig
+from panoloc_core.errors import PanolocError
+from panoloc_core.files import replacing
+from panoloc_core.geometry.geodesy import distance_m, to_ecef
+from panoloc_core.geometry.sphere import Extent
+from panoloc_core.inputs.bag_truth import read_route, truth_topics
+from panoloc_core.inputs.bags import Bag
+from panoloc_core.inputs.frame import seconds
+from panoloc_core.inputs.frames import VIDEO_SUFFIXES, is_bag
+from panoloc_core.inputs.images import encode_jpeg
+from panoloc_core.inputs.messages import decode_image, stamp_ns
+from panoloc_core.inputs.metadata import extent_from_gpano
+from panoloc_core.inputs.panoramas import MAX_PANORAMAS, Panorama, Skipped, read_panoramas
+from panoloc_core.inputs.route import Route
+from panoloc_core.inputs.topics import image_topics
+from panoloc_core.inputs.video import Shot, read_video
+from panoloc_core.progress import track
+
+log = logging.getLogger(__name__)
+
+_KEPT_SIZE = (2048, 1024)
+
+
+def read_source(
+    source: Path, positions: Path | None, work: Path, config: BuildConfig, skipped: Skipped
+) -> list[Panorama]:
+    """A recording's frames are thinned to the spacing, and kept as files in `work`."""
+    if not source.exists():
+        raise PanolocError(f"{source}: no such folder, video or bag")
+    if source.is_file() and source.suffix.lower() in VIDEO_SUFFIXES:
+        route, shots, total = read_video(source, positions, config.video_start)
+    elif is_bag(source):
+        if positions:
+            raise PanolocError(f"{source}: a bag's positions come from its NavSatFix topic, not --positions")
+        route, shots, total = _read_bag(Bag(source), config)
+    else:
+        return read_panoramas(source, positions, skipped)
+
+    facts = source.resolve(), source.stat().st_mtime_ns, config.camera
+    folder = work / hashlib.sha256(ascii(facts).encode()).hexdigest()[:12]
+    found, last_m, unplaced = list[Panorama](), None, 0
+    for number, (name, time_ns, load) in enumerate(track(shots, "Choosing frames", total or None)):
+        if not (fix := route.at(time_ns)):
+            unplaced += 1
+        elif last_m is None or distance_m(last_m, to_ecef(*fix[:2])) >= config.spacing_m:
+            try:
+                _keep(path := folder / f"{number}.jpg", load)
+            except PanolocError as error:
+                skipped.add(name, error)
+                continue
+            altitude_m, last_m = fix[2] if math.isfinite(fix[2]) else None, to_ecef(*fix[:2])
+            found.append(Panorama(path, name, fix[:2], altitude_m, None, 0, 0, Extent(), ""))
+            if len(found) > MAX_PANORAMAS:
+                raise PanolocError(
+                    f"{source}: a map holds at most {MAX_PANORAMAS} panoramas; raise --spacing"
+                )
+    if not found and not skipped:
+        raise PanolocError(f"{source}: no frame was taken while there were positions; are they on one clock?")
+    if unplaced:
+        log.warning("%s: %d frames lie outside the positions' times, or in an outage", source, unplaced)
+    return found
+
+
+def _keep(path: Path, load: Callable[[], Array]) -> None:
+    if not path.exists():
+        extent_from_gpano({}, *(rgb := load()).shape[1::-1])
+        if rgb.shape[1] > _KEPT_SIZE[0]:
+            rgb = cv2.resize(rgb, _KEPT_SIZE, interpolation=cv2.INTER_AREA)
+        with replacing(path) as scratch:
+            scratch.write_bytes(encode_jpeg(rgb, 95))
+
+
+def _read_bag(bag: Bag, config: BuildConfig) -> tuple[Route, Iterator[Shot], int]:
+    route = read_route(bag, truth_topics(bag), config.gnss_topic, "GNSS")
+    topics = [one.image for one in bag.cameras([config.camera])] if config.camera else image_topics(bag.types)
+    if len(panoramic := [topic for topic in topics if _is_panoramic(bag, topic)]) != 1:
+        cause = "several have 2:1 images; name one with --camera" if panoramic else "none has 2:1 images"
+        raise PanolocError(
+            f"{bag.path}: of the image topics ({', '.join(topics) or 'there are none'}), {cause}"
+        )
+    log.info("Using %s", topic := panoramic[0])
+
+    def shots() -> Iterator[Shot]:
+        for image in bag.messages(topic):
+            yield seconds(time_ns := stamp_ns(image.header)), time_ns, partial(decode_image, image)
+
+    return route, shots(), bag.count([topic])
+
+
+def _is_panoramic(bag: Bag, topic: str) -> bool:
+    for image in islice(bag.messages(topic), 5):
+        with suppress(PanolocError):
+            return bool(extent_from_gpano({}, *decode_image(image).shape[1::-1]))
+    return False

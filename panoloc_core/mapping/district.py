@@ -1,0 +1,100 @@
+"""Surveying one district: from its panoramas' keypoints to their poses and their depths."""
+
+from collections import defaultdict
+from functools import lru_cache
+
+import numpy as np
+
+from panoloc_core.arrays import Array
+from panoloc_core.errors import PanolocError
+from panoloc_core.geometry.geodesy import bearing_deg, from_ecef, shifted, to_ecef
+from panoloc_core.geometry.rotations import attitudes_deg, enu_from_camera, wrap_deg
+from panoloc_core.geometry.sphere import rays
+from panoloc_core.localize.matching import guided
+from panoloc_core.mapping.adjust import Poses, adjust
+from panoloc_core.mapping.contents import Contents
+from panoloc_core.mapping.depths import Depths, sight
+from panoloc_core.mapping.headings import resolve_headings
+from panoloc_core.mapping.pairs import Pair, choose_pairs, match_pair
+from panoloc_core.progress import track_parallel
+
+ATTITUDE = ("heading_deg", "pitch_deg", "roll_deg")
+_CACHED = 64  # panoramas
+_SWAPPED = (5, 15.0, 30.0)  # pairs; and the median errors of their bearings, swapped and as given
+
+
+def survey_district(
+    contents: Contents, poses: Array, held: Array, doubtful: Array, threads: int
+) -> tuple[Array, dict[int, list[Depths]]]:
+    """The poses, refined except where they are `held`. A heading that cannot be found stays NaN."""
+    poses, ecef_m = poses.copy(), to_ecef(poses["latitude"], poses["longitude"])
+    headings_deg, derived = resolve_headings(poses, doubtful & ~held, lambda i: contents[i].tokens(), threads)
+    pairs, rays_of = _match(contents, ecef_m, held, threads)
+    _refuse_swapped(poses, [one for one in pairs if len(one.inliers.ours) and not doubtful[one.a]])
+    linked = np.isin(np.arange(len(poses)), [(one.a, one.b) for one in pairs if len(one.inliers.ours)])
+    lost = np.isnan(headings_deg) & ~linked
+    pairs = [one for one in pairs if not (lost[one.a] or lost[one.b])]
+
+    fixed = {
+        one: (poses["up_m"][one], enu_from_camera(*(float(poses[name][one]) for name in ATTITUDE)))
+        for one in np.flatnonzero(held).tolist()
+    }
+    refined = adjust(ecef_m, np.where(lost, 0, headings_deg), pairs, rays_of.__getitem__, fixed)
+    found = poses.copy()
+    points_m = shifted(ecef_m, refined.shifts_m)
+    found["latitude"], found["longitude"] = np.transpose([from_ecef(point) for point in points_m])
+    found["heading_deg"], found["pitch_deg"], found["roll_deg"] = attitudes_deg(refined.enu_from_panorama)
+    found["up_m"], found["fit_m"] = refined.shifts_m[:, 2], refined.gnss_sigma_m
+    found["heading_derived"], found["heading_deg"][lost] = derived | np.isnan(headings_deg), np.nan
+    poses[~held] = found[~held]
+    poses["linked"] |= linked
+    return poses, _sightings(pairs, rays_of, refined, threads)
+
+
+def _match(
+    contents: Contents, ecef_m: Array, held: Array, threads: int
+) -> tuple[list[Pair], dict[int, Array]]:
+    rays_of: dict[int, Array] = {}
+
+    @lru_cache(_CACHED)
+    def described(index: int) -> Array:
+        found = contents[index].keypoints()
+        rays_of[index] = rays(*found.angles_deg.T)
+        return guided(found.descriptors, found.angles_deg, contents[index].tokens(), -180)
+
+    def match(indices: tuple[int, int]) -> Pair:
+        a, b = map(described, indices)
+        return match_pair(*indices, rays_of[indices[0]], rays_of[indices[1]], a @ b.T)
+
+    wanted = [(a, b) for a, b in choose_pairs(ecef_m) if not (held[a] and held[b])]
+    return track_parallel(match, wanted, "Matching neighbours", threads), rays_of
+
+
+def _refuse_swapped(poses: Array, pairs: list[Pair]) -> None:
+    """Swapping mirrors the streets, which then no longer run where the pictures and headings say."""
+
+    def error_deg(pair: Pair, order: int) -> float:
+        ends = [(poses["latitude"][one], poses["longitude"][one])[::order] for one in (pair.a, pair.b)]
+        return float(abs(wrap_deg(poses["heading_deg"][pair.a] + pair.azimuth_deg - bearing_deg(*ends))))
+
+    if len(pairs) >= _SWAPPED[0] and np.abs(poses["longitude"]).max() <= 90:
+        swapped_deg, given_deg = (np.median([error_deg(one, order) for one in pairs]) for order in (-1, 1))
+        if swapped_deg < _SWAPPED[1] and given_deg > _SWAPPED[2]:
+            raise PanolocError(
+                "the pictures and headings fit the positions only with latitude and longitude swapped; "
+                "swap them back, or if they are right, mend the headings"
+            )
+
+
+def _sightings(
+    pairs: list[Pair], rays_of: dict[int, Array], poses: Poses, threads: int
+) -> dict[int, list[Depths]]:
+    def both(pair: Pair) -> list[Depths]:
+        here, there = (rays_of[one] @ poses.enu_from_panorama[one].T for one in (pair.a, pair.b))
+        return sight(pair, here, there, poses.baselines_m(np.array(pair.a), np.array(pair.b)))
+
+    sightings = defaultdict(list)
+    for pair, found in zip(pairs, track_parallel(both, pairs, "Triangulating", threads), strict=True):
+        for panorama, one in zip((pair.a, pair.b), found, strict=False):
+            sightings[panorama].append(one)
+    return sightings

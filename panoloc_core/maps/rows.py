@@ -1,0 +1,41 @@
+"""Writing the files that grow with a map, one panorama at a time."""
+
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from panoloc_core.arrays import Array
+from panoloc_core.maps import schema
+from panoloc_core.maps.index import write_signs
+
+
+def write_rows(folder: Path, poses: Array, panoramas: Iterable[dict[str, Array]]) -> None:
+    """Each of `panoramas` is as `Places.stored` gives it.
+
+    These are plain writes: on a full disk those raise an error, where a memory map raises a signal.
+    """
+    files: dict[str, BinaryIO] = {}
+    ends = [0]
+    with ExitStack() as stack:
+        for parts in panoramas:
+            for name, part in parts.items():
+                if name not in files:
+                    files[name] = stack.enter_context((folder / name).open("wb"))
+                    _header(
+                        files[name], part, (0,) if name == schema.THUMBNAILS else (len(poses), *part.shape)
+                    )
+                files[name].write(part.tobytes())
+            ends.append(ends[-1] + len(parts[schema.THUMBNAILS]))
+        files[schema.THUMBNAILS].seek(0)  # numpy leaves room in a header for its first axis to grow
+        _header(files[schema.THUMBNAILS], parts[schema.THUMBNAILS], (ends[-1],))
+    np.save(folder / schema.THUMBNAIL_ENDS, np.array(ends[1:], "<i8"))
+    np.save(folder / schema.POSES, poses)
+    write_signs(folder)
+
+
+def _header(file: BinaryIO, like: Array, shape: tuple[int, ...]) -> None:
+    header = {"descr": np.lib.format.dtype_to_descr(like.dtype), "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(file, header)

@@ -1,0 +1,122 @@
+from datetime import datetime, timedelta, timezone
+
+import av
+import numpy as np
+import pytest
+
+from panoloc_core import BuildConfig, PanolocError, build_map
+from panoloc_core.geometry.geodesy import to_ecef
+from panoloc_core.geometry.rotations import wrap_deg
+from panoloc_core.inputs.images import encode_jpeg, read_rgb
+from panoloc_core.inputs.panoramas import Skipped
+from panoloc_core.inputs.sources import read_source
+from panoloc_core.town import bag
+from panoloc_core.town.dataset import DATUM, panorama_stations
+
+START = datetime(2026, 5, 1, 9, 30, tzinfo=timezone.utc)
+
+
+def write_video(path, frames, rate, **metadata):
+    with av.open(str(path), "w", format="mp4") as video:
+        video.metadata.update(metadata)
+        stream = video.add_stream("mpeg4", rate, bit_rate=20_000_000)
+        stream.height, stream.width = frames[0].shape[:2]
+        for frame in frames:
+            video.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
+        video.mux(stream.encode())
+    return path
+
+
+def write_gpx(path, metres_by_second):
+    points = "".join(
+        '<trkpt lat="{}" lon="{}"><ele>31</ele><time>{}</time></trkpt>'.format(
+            *DATUM.to_geodetic(*point_m),
+            (START + timedelta(seconds=s)).astimezone(timezone(timedelta(hours=2))).isoformat(),
+        )
+        for s, point_m in metres_by_second.items()
+    )
+    head = (
+        '<?xml version="1.0" encoding="UTF-8"?><gpx version="1.1" xmlns="http://www.topografix.com/GPX/1/1">'
+    )
+    path.write_text(f"{head}<trk><trkseg>{points}</trkseg></trk></gpx>", encoding="utf-8-sig")
+
+
+def greys(count):
+    """Frame n has the brightness 5 n."""
+    return [np.full((64, 128, 3), 5 * number, np.uint8) for number in range(count)]
+
+
+def chosen(source, tmp_path, **settings):
+    """Each panorama's frame number, from its pixels, and its metres east."""
+    found = read_source(source, None, tmp_path / "work", BuildConfig(**settings), Skipped())
+    return [
+        (round(read_rgb(one.path).mean() / 5), round(DATUM.to_enu(to_ecef(*one.position))[0], 1))
+        for one in found
+    ]
+
+
+def test_a_video_is_thinned_along_its_track(tmp_path):
+    video = write_video(tmp_path / "tour d'été.MP4", greys(40), 10)
+    with pytest.raises(PanolocError, match="--positions"):
+        chosen(video, tmp_path)
+    write_gpx(tmp_path / "tour d'été.GPX", {s: (8 * s, 0) for s in range(5)})
+    assert chosen(video, tmp_path) == [(n, round(0.8 * n, 1)) for n in range(0, 40, 8)]
+
+
+def test_a_longer_track_needs_the_videos_start_and_outages_are_not_bridged(tmp_path):
+    video = write_video(tmp_path / "a.mp4", greys(40), 2, creation_time="2026-05-01T09:30:10Z")
+    write_gpx(tmp_path / "a.gpx", {s: (8 * s, 0) for s in [*range(15), *range(27, 60)]})
+    with pytest.raises(PanolocError, match=r"--video-start.*says 2026-05-01T09:30:10"):
+        chosen(video, tmp_path)
+    for start in ("10", "2026-05-01T09:30:10Z", "2026-05-01 11:30:10+02:00"):
+        assert chosen(video, tmp_path, video_start=start) == [
+            (n, 80 + 4 * n) for n in (0, 2, 4, 6, 8, 34, 36, 38)
+        ]
+    for start, cause in (("2026-05-01T09:30:10", "with a zone"), ("500", "one clock")):
+        with pytest.raises(PanolocError, match=cause):
+            chosen(video, tmp_path, video_start=start)
+
+
+def test_a_flat_or_broken_video_and_a_broken_track_are_named(tmp_path):
+    write_gpx(tmp_path / "a.gpx", {0: (0, 0), 1: (9, 0)})
+    with pytest.raises(PanolocError, match=r"a\.mp4: 64x64 is not 2:1"):
+        chosen(
+            video := write_video(tmp_path / "a.mp4", [one[:, :64].copy() for one in greys(2)], 2), tmp_path
+        )
+    video.write_text("no video")
+    with pytest.raises(PanolocError, match=r"a\.mp4: cannot read"):
+        chosen(video, tmp_path)
+    (tmp_path / "a.gpx").write_text("<gpx")
+    with pytest.raises(PanolocError, match=r"a\.gpx: cannot read"):
+        chosen(video, tmp_path)
+
+
+def test_a_bags_panoramas_are_found_among_its_cameras(tmp_path):
+    records = []
+    for number, grey in enumerate(greys(20)):
+        time_ns = bag.START_NS + number * 10**8
+        for topic, rgb in (("/front/image/compressed", grey[:, :80]), ("/sphere/image/compressed", grey)):
+            data = np.frombuffer(encode_jpeg(rgb, 95), np.uint8)
+            records.append(
+                (
+                    topic,
+                    time_ns,
+                    bag.message("sensor_msgs/CompressedImage", bag.header(time_ns, ""), "jpeg", data),
+                )
+            )
+        if number % 5 == 0:
+            records.append(bag.truth_record(time_ns, *DATUM.to_geodetic(0.9 * number, 0)))
+    bag.write_bag(tmp_path / "bag", records)
+    assert chosen(tmp_path / "bag", tmp_path) == [(0, 0), (7, 6.3), (14, 12.6)]
+    with pytest.raises(PanolocError, match="none has 2:1"):
+        chosen(tmp_path / "bag", tmp_path, camera="/front/image")
+
+
+def test_a_map_from_a_video_finds_its_headings(demo, town, tmp_path, few_views):
+    stations = panorama_stations(town)[:6]
+    frames = [read_rgb(demo / f"town/panoramas/{number:04}.jpg") for number in range(6)]
+    write_gpx(tmp_path / "track.gpx", {s: (at.east_m, at.north_m) for s, at in enumerate(stations)})
+    built = build_map(write_video(tmp_path / "a.mp4", frames, 1), tmp_path / "map", tmp_path / "track.gpx")
+    assert built.meta.names == [f"a.mp4#{number}" for number in range(6)]
+    assert np.abs(wrap_deg(built.places.poses["heading_deg"] - [at.heading_deg for at in stations])).max() < 1
+    assert (built.places.poses["altitude_m"] == 31).all()

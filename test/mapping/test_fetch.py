@@ -1,0 +1,154 @@
+import io
+import json
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from panoloc_core import PanolocError
+from panoloc_core.geometry.geodesy import distance_m, to_ecef
+from panoloc_core.inputs import panoramax
+from panoloc_core.inputs.panoramas import Skipped, read_panoramas
+from panoloc_core.mapping.fetch import parse_box
+
+from support import command, read_csv
+
+BOX = "1.99,47.99,2.01,48.01"
+Image.new("RGB", (64, 32), "teal").save(_buffer := io.BytesIO(), "JPEG")
+JPEG = _buffer.getvalue()
+
+
+class Handler(BaseHTTPRequestHandler):
+    """STAC's item search. With `pages` off it has no next links, like Panoramax's own server."""
+
+    def do_GET(self):
+        server, url = self.server, urlsplit(self.path)
+        server.asked.append(url.path)
+        if faults := server.faults.get(url.path):
+            self.answer(*faults.pop(0))
+        elif url.path == "/api/search":
+            query = dict(parse_qsl(url.query))
+            west, south, east, north = map(float, query["bbox"].split(","))
+            inside = [
+                i for i in server.items if west <= i["bbox"][0] <= east and south <= i["bbox"][1] <= north
+            ]
+            end = (first := int(query.get("token", 0))) + int(query["limit"])
+            link = {"rel": "next", "href": f"{server.url}/search?{urlencode(query | {'token': end})}"}
+            links = [link] if server.pages and end < len(inside) else []
+            page = {"type": "FeatureCollection", "features": inside[first:end], "links": links}
+            self.answer(200, json.dumps(page).encode())
+        else:
+            self.answer(*((200, JPEG) if url.path.endswith("d.jpg") else (404,)))
+
+    def answer(self, status, body=b"", headers=()):
+        self.send_response(status)
+        for name, value in (("Content-Length", len(body)), *headers):
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+def item(url, name, north_m, **facts):
+    point = [2.0, 48 + north_m / 111_200]
+    usual = {"datetime": "2026-05-01T10:00:00Z", "license": "CC-BY-SA-4.0", "view:azimuth": 12}
+    return {
+        "type": "Feature",
+        "id": name,
+        "bbox": point * 2,
+        "geometry": {"type": "Point", "coordinates": point},
+        "providers": [{"name": "=mapper é", "roles": ["producer"]}],
+        "properties": usual | {"pers:interior_orientation": {"field_of_view": 360}} | facts,
+        "assets": {size: {"href": f"{url}/pictures/{north_m}/{size}.jpg"} for size in ("hd", "sd")},
+    }
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    monkeypatch.setattr(panoramax, "PAGE", 7)
+    monkeypatch.setattr(panoramax, "RETRY", panoramax.RETRY.new(total=2, backoff_factor=0))
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as made:
+        made.url, made.asked, made.faults, made.pages = (
+            f"http://127.0.0.1:{made.server_port}/api",
+            [],
+            {},
+            True,
+        )
+        made.items = [item(made.url, f"p{north_m:03}", north_m) for north_m in range(0, 100, 4)]
+        threading.Thread(target=made.serve_forever, args=(0.01,), daemon=True).start()
+        yield made
+        made.shutdown()
+
+
+def fetch(server, out, box=BOX):
+    return command("map", "fetch", "--bbox", box, "--out", out, "--server", server.url, "--spacing", 10)
+
+
+@pytest.mark.parametrize("pages", [True, False])
+def test_open_panoramas_come_thinned_and_credited(server, tmp_path, pages):
+    server.pages, url = pages, server.url
+    crop = {"field_of_view": 360, "visible_area": [0, 9, 0, 9]}
+    server.items += [
+        item(url, "closed", 200, license="CC-BY-NC-4.0"),
+        item(url, "unstated", 220, license=None),
+        item(url, "flat", 240, **{"pers:interior_orientation": {"field_of_view": 70}}),
+        item(url, "../../newer", 50, datetime="2026-06-01T10:00:00Z", license="etalab-2.0"),
+        item(url, "cropped", 260, **{"pers:interior_orientation": crop}),
+    ]
+    out = tmp_path / "a/b"
+    assert "2 without an open licence" in fetch(server, out)
+    found = read_panoramas(out, None, skipped := Skipped())
+    assert not skipped
+    assert {one.credit for one in found} == {("=mapper é", "CC-BY-SA-4.0"), ("=mapper é", "etalab-2.0")}
+    assert {row["author"] for row in read_csv(out / "positions.csv")} == {"'=mapper é"}
+    assert len(found) == len(list(tmp_path.rglob("*.jpg"))) == 9
+    assert "/api/pictures/260/hd.jpg" in server.asked
+    points_m = to_ecef(*np.transpose([one.position for one in found]))
+    assert np.sort(distance_m(points_m, points_m[:, None]), axis=1)[:, 1].min() >= 10
+
+
+def test_it_waits_when_told_to_skips_what_is_gone_and_resumes(server, tmp_path):
+    server.faults = {
+        "/api/search": [(429, b"", [("Retry-After", "1")])],
+        "/api/pictures/96/sd.jpg": [(404,)],
+        "/api/pictures/84/sd.jpg": [(200, JPEG[:300])],
+        "/api/pictures/12/sd.jpg": [(503,)] * 3,
+    }
+    began = time.monotonic()
+    with pytest.raises(PanolocError, match="the same command goes on"):
+        fetch(server, tmp_path)
+    assert time.monotonic() - began >= 1
+    had = {file.name for file in tmp_path.glob("*.jpg")}
+    assert "p072.jpg" in had
+    assert not had & {"p096.jpg", "p084.jpg", "p012.jpg"}
+    server.asked.clear()
+    assert f"holds 9 panoramas, of which {9 - len(had)} are new" in fetch(server, tmp_path)
+    assert "/api/pictures/72/sd.jpg" not in server.asked
+    assert "of which 0 are new" in fetch(server, tmp_path)
+
+
+def test_mistakes_are_named(server, tmp_path):
+    with pytest.raises(PanolocError, match="WEST,SOUTH"):
+        fetch(server, tmp_path / "a", "47.99,1.99,48.01,2.01")
+    server.faults["/api/search"] = [(200, b"<html>")]
+    with pytest.raises(PanolocError, match="is that a Panoramax API"):
+        fetch(server, tmp_path / "a")
+    (tmp_path / "mine.txt").touch()
+    with pytest.raises(PanolocError, match="left alone"):
+        fetch(server, tmp_path)
+    for box, cause in (
+        ("1,2,3", "expected"),
+        ("2,48,1,49", "empty"),
+        ("1,40,9,49", "km"),
+        ("1,nan,2,3", "±90"),
+    ):
+        with pytest.raises(PanolocError, match=cause):
+            parse_box(box)
+    assert parse_box("179.99 -17 -179.99 -16.99")[2] == -179.99
