@@ -114,12 +114,14 @@ def _without_copies(panoramas: list[Panorama], skipped: Skipped) -> list[Panoram
             with one.path.open("rb") as file:  # a block tells nearly all apart
                 file.seek(size // 2)
                 picture = size, zlib.crc32(file.read(4096))
-            here, first = (firsts.setdefault(key, one) for key in ((picture, one.position), picture))
+            here, first = (
+                firsts.setdefault(key, one) for key in ((picture, one.position, one.heading_deg), picture)
+            )
             if here is not one and filecmp.cmp(here.path, one.path, shallow=False):
                 skipped.add(one.name, f"it is a copy of {here.name}")
             elif first is not one and twins < _COPIES_SHOWN and filecmp.cmp(first.path, one.path, False):
                 twins += 1
-                log.warning("%s is a copy of %s, but has another position", one.name, first.name)
+                log.warning("%s is a copy of %s, but has another pose", one.name, first.name)
     return [one for one in panoramas if one.name not in skipped]
 
 

@@ -62,11 +62,11 @@ def read_video(path: Path, gpx: Path | None, start: str) -> tuple[Route, Iterato
             stream = video.streams.video[0]
         except (av.FFmpegError, IndexError) as error:
             raise PanolocError(f"cannot read the video: {explain(error)}") from error
-        extent_from_gpano({}, stream.width, stream.height)
+        extent_from_gpano({}, stream.codec_context.width, stream.codec_context.height)
         start_ns = _start_ns(
             route, start, (video.duration or 0) / av.time_base, video.metadata.get("creation_time", "")
         )
-    stream.thread_type = "AUTO"
+    stream.codec_context.thread_type = "AUTO"
 
     def shots() -> Iterator[Shot]:
         first_s, number = None, 0

@@ -20,7 +20,7 @@ def write_video(path, frames, rate, **metadata):
     with av.open(str(path), "w", format="mp4") as video:
         video.metadata.update(metadata)
         stream = video.add_stream("mpeg4", rate, bit_rate=20_000_000)
-        stream.height, stream.width = frames[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
         for frame in frames:
             video.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
         video.mux(stream.encode())
