@@ -28,6 +28,7 @@ from panoloc_core.runtime.model import Model
 from panoloc_core.stopwatch import Stopwatch
 
 _MOSTLY = 0.6
+_PASSING = np.isin(np.arange(256), PASSING)
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Features:
         """
         if self.mask is None:
             return self
-        passing, keypoints = np.isin(self.mask, PASSING), self.keypoints
+        passing, keypoints = _PASSING[self.mask], self.keypoints
         shares = passing.reshape(grid.ROWS, grid.MASK_PX, -1, grid.MASK_PX).mean(axis=(1, 3))
         tokens = self.tokens * (shares <= _MOSTLY)[..., None]
         if tokens.any(axis=-1).sum() < MIN_TOKENS:
@@ -85,15 +86,20 @@ class Extractor:
         elif scenery and scenery.segmenter:
             self._segmenter = UnetSegmenter(models[SEGMENTER], scenery.unet_height)
 
-    def of_frame(self, strip: Strip, watch: Stopwatch | None = None) -> Features:
-        watch = watch or Stopwatch()
+    def of_frame(self, strip: Strip) -> Features:
+        return replace(self.dense(strip, Stopwatch()), keypoints=self.keypoints(strip))
+
+    def keypoints(self, strip: Strip) -> Keypoints | None:
+        return self._detector.of_frame(strip) if self._detector else None
+
+    def dense(self, strip: Strip, watch: Stopwatch) -> Features:
+        """All of a frame's features but its keypoints."""
         with watch("backbone"):
             own = None if self._shared else frame_features(self._trunk, strip, self._views)
             tokens = self._backbone.view(strip)
         with watch("scene"):
             mask = self._segmenter.of_frame(strip, tokens) if self._segmenter else None
-        with watch("keypoints"):
-            return Features(tokens, own, self._detector.of_frame(strip) if self._detector else None, mask)
+        return Features(tokens, own, None, mask)
 
     def of_panorama(self, band: Strip, mask: Array | None = None) -> Features:
         """`mask` is given by a segmenter that needs more than the band."""

@@ -1,5 +1,6 @@
 """Stage one: a frame's tokens, and the panoramas with the windows most like it."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -18,7 +19,7 @@ from panoloc_core.geometry.mounting import Placement
 from panoloc_core.maps.map import Map
 from panoloc_core.maps.models import model_files
 from panoloc_core.maps.places import Places
-from panoloc_core.maps.schema import PLACES
+from panoloc_core.maps.schema import KEYPOINTS, PLACES
 from panoloc_core.runtime.choose import open_models
 from panoloc_core.runtime.threads import limit_threads
 from panoloc_core.stopwatch import Stopwatch
@@ -62,11 +63,12 @@ def search(
     places: Places, heads: Heads, features: Features, centre_deg: float, excluded: Array | None = None
 ) -> Retrieval:
     descriptor, features = heads.descriptor.describe_view(features.pooled), features.lasting(centre_deg)
-    keypoints = (
-        features.keypoints.projected(heads.keypoints) if features.keypoints and heads.keypoints else None
-    )
-    candidates = find_candidates(places, descriptor, excluded)
-    return Retrieval(heads.whiten(features.tokens), centre_deg, descriptor, keypoints, candidates)
+    tokens, candidates = heads.whiten(features.tokens), find_candidates(places, descriptor, excluded)
+    return Retrieval(tokens, centre_deg, descriptor, _projected(features, heads), candidates)
+
+
+def _projected(features: Features, heads: Heads) -> Keypoints | None:
+    return features.keypoints.projected(heads.keypoints) if features.keypoints and heads.keypoints else None
 
 
 def find_candidates(places: Places, descriptor: Array, excluded: Array | None = None) -> Candidates:
@@ -91,10 +93,17 @@ def find_candidates(places: Places, descriptor: Array, excluded: Array | None = 
 
 
 class Retriever:
-    def __init__(self, map_: Map, config: Config) -> None:
-        self.map = map_
-        models, meta = open_models(model_files(map_), config), map_.meta
-        self._extractor = Extractor(models, meta.retrieving, meta.keypoints, meta.scenery)
+    def __init__(self, map_: Map, config: Config, keypoints: bool = True) -> None:
+        """Keypoints are found meanwhile, on a third of the threads: their network gains little from more."""
+        self.map, meta, total = map_, map_.meta, config.thread_count
+        local = meta.keypoints if keypoints else None
+        beside = (total + 1) // 3 if local else 0
+        threads = dict.fromkeys(meta.models, total - beside) | {KEYPOINTS: beside or 1}
+        models, self._helper = (
+            open_models(model_files(map_), config, threads),
+            beside and ThreadPoolExecutor(1),
+        )
+        self._extractor = Extractor(models, meta.retrieving, local, meta.scenery)
         self._heads = Heads.from_arrays(map_.head, meta.retrieving.pooling)
         self._read_scene = self._heads.depth and SceneReader(models, self._heads.depth)
         self._encode = models.get(PLACES)
@@ -115,7 +124,8 @@ class Retriever:
     ) -> Retrieval:
         watch = watch or Stopwatch()
         with limit_threads(1):
-            features = self._extractor.of_frame(strip, watch)
+            pending = self._helper and self._helper.submit(self._extractor.keypoints, strip)
+            features = self._extractor.dense(strip, watch)
             with watch("search"):
                 found = search(self.map.places, self._heads, features, strip.centre_deg, excluded)
             with watch("scene"):
@@ -126,7 +136,10 @@ class Retriever:
                 if self._encode:
                     observed = self._observed(rgb, strip, features, found).astype(np.float32)
                     found = replace(found, code=self._encode(observation=observed)[0])
-        return found
+            with watch("keypoints"):
+                keypoints = pending.result() if pending else self._extractor.keypoints(strip)
+                features = replace(features, keypoints=keypoints).lasting(strip.centre_deg)
+                return replace(found, keypoints=_projected(features, self._heads))
 
     def _observed(self, rgb: Array | None, strip: Strip, features: Features, retrieval: Retrieval) -> Array:
         observes = self.map.meta.placing and self.map.meta.placing.observes

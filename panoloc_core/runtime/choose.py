@@ -1,7 +1,7 @@
 """Choosing between TensorRT and ONNX Runtime."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from panoloc_core.config import Config
 from panoloc_core.errors import about
@@ -14,7 +14,10 @@ from panoloc_core.runtime.tensorrt import find_tensorrt
 log = logging.getLogger(__name__)
 
 
-def open_models(models: Sequence[ModelFiles], config: Config) -> dict[str, Model]:
+def open_models(
+    models: Sequence[ModelFiles], config: Config, threads: Mapping[str, int] = {}
+) -> dict[str, Model]:
+    """`threads` has a model's share of the CPU, if that is not all of it."""
     why = ""
     if config.runtime != "onnx":
         insist = config.runtime == "tensorrt"
@@ -30,4 +33,6 @@ def open_models(models: Sequence[ModelFiles], config: Config) -> dict[str, Model
                 log.info("Runtime: %s on %s", engines.tensorrt.name, engines.cuda.name)
                 return opened
     log.info("Runtime: ONNX Runtime on %d CPU threads%s", config.thread_count, why)
-    return {model.name: OnnxModel(model.cpu, config.thread_count) for model in models}
+    return {
+        model.name: OnnxModel(model.cpu, threads.get(model.name, config.thread_count)) for model in models
+    }

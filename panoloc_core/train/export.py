@@ -31,7 +31,7 @@ from panoloc_core.train.quantize import quantize_convolutions, quantize_products
 
 log = logging.getLogger(__name__)
 
-GRAPH_REVISION = 3  # raise it when an exported graph changes, so that cached files are made anew
+GRAPH_REVISION = 4  # raise it when an exported graph changes, so that cached files are made anew
 OPSET = 20
 
 Shape = tuple[int, ...]
