@@ -24,7 +24,6 @@ from panoloc_core.progress import track
 VIEWS = 8
 SIZE = (252, 196)
 CLUSTERS = 32
-_PX_PER_DEG = 2.8
 
 
 class Baseline:
@@ -35,7 +34,8 @@ class Baseline:
 
     def build(self, panoramas: list[Panorama]) -> None:
         tokens = [
-            self._tokens(_gnomonic_views(p)).half() for p in track(panoramas, "Baseline map", len(panoramas))
+            self._tokens(gnomonic_views(p, SIZE)).half()
+            for p in track(panoramas, "Baseline map", len(panoramas))
         ]
         step = len(tokens) * VIEWS * tokens[0].shape[1] // 50_000 + 1
         kmeans = faiss.Kmeans(tokens[0].shape[-1], CLUSTERS, niter=15, seed=0)
@@ -43,11 +43,11 @@ class Baseline:
         self._centres = torch.from_numpy(kmeans.centroids)
         self._descriptors = torch.cat([self._vlad(views.float()) for views in tokens])
 
-    def localize(self, rgb: Array) -> tuple[int, float]:
-        """The best panorama, and the azimuth of its best view."""
+    def search(self, rgb: Array, count: int) -> list[tuple[int, int]]:
+        """The best panoramas, each with its best view."""
         descriptor = self._vlad(self._tokens(shrink(rgb, SIZE)[None]))[0]
-        panorama, view = divmod(int((self._descriptors @ descriptor).argmax()), VIEWS)
-        return panorama, view * 360 / VIEWS
+        scores, views = (self._descriptors @ descriptor).reshape(-1, VIEWS).max(1)
+        return [(one, int(views[one])) for one in scores.topk(min(count, len(scores))).indices.tolist()]
 
     @torch.inference_mode()
     def _tokens(self, images: Array) -> Tensor:
@@ -62,23 +62,30 @@ class Baseline:
         return functional.normalize(functional.normalize(residuals, dim=-1).flatten(1), dim=-1)
 
 
-def _gnomonic_views(panorama: Panorama) -> Array:
-    extent = panorama.extent
-    size = round(extent.width_deg * _PX_PER_DEG), round(extent.height_deg * _PX_PER_DEG)
-    source_px = _view_pixels(extent, panorama.pitch_deg, panorama.roll_deg, size)
+def gnomonic_views(panorama: Panorama, view_size: tuple[int, int]) -> Array:
+    extent, px_per_deg = panorama.extent, view_size[0] / 90
+    size = round(extent.width_deg * px_per_deg), round(extent.height_deg * px_per_deg)
+    source_px = _view_pixels(extent, panorama.pitch_deg, panorama.roll_deg, size, view_size)
     image = shrink(read_rgb(panorama.path, min(size)), size)
     views = cv2.remap(
         image, source_px[..., 0], source_px[..., 1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
     )
-    return views.reshape(VIEWS, SIZE[1], SIZE[0], 3)
+    return views.reshape(VIEWS, *view_size[::-1], 3)
 
 
 @lru_cache(maxsize=2)
-def _view_pixels(extent: Extent, pitch_deg: float, roll_deg: float, size: tuple[int, int]) -> Array:
-    forward, views = Camera.from_hfov(90).resized(*SIZE).pinhole_rays(), []
-    for turn in np.arange(VIEWS) * 2 * np.pi / VIEWS:
-        level_from_view = cv2.Rodrigues(np.array([0, turn, 0]))[0]
-        views.append(
-            extent.project(forward @ level_from_view.T @ level_from_camera(pitch_deg, roll_deg), *size)[0]
-        )
-    return np.concatenate(views).astype(np.float32)
+def view_rays(view_size: tuple[int, int]) -> Array:
+    """(VIEWS, height, width, 3), in the levelled panorama."""
+    forward, turns = (
+        Camera.from_hfov(90).resized(*view_size).pinhole_rays(),
+        np.arange(VIEWS) * 2 * np.pi / VIEWS,
+    )
+    return np.stack([forward @ cv2.Rodrigues(np.array([0, turn, 0]))[0].T for turn in turns])
+
+
+@lru_cache(maxsize=2)
+def _view_pixels(
+    extent: Extent, pitch_deg: float, roll_deg: float, size: tuple[int, int], view_size: tuple[int, int]
+) -> Array:
+    rays = np.concatenate(view_rays(view_size)) @ level_from_camera(pitch_deg, roll_deg)
+    return np.asarray(extent.project(rays, *size)[0], np.float32)

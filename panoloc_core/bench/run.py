@@ -1,31 +1,38 @@
-"""The product and the baseline on the same panoramas and frames, with the same threads, in one run."""
+"""The product and its peers on the same panoramas and frames, with the same threads, in one run."""
 
+import logging
 import tempfile
-from itertools import starmap
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from panoloc_core.arrays import Array
+from panoloc_core.bench.race import Guess, Method, open_frames, race
 from panoloc_core.config import BuildConfig, Config
-from panoloc_core.errors import PanolocError, about, build_extra
-from panoloc_core.evaluate.metrics import shares_within
+from panoloc_core.errors import PanolocError, build_extra
 from panoloc_core.features.bands import sample_bands
-from panoloc_core.geometry.geodesy import distance_m, to_ecef
-from panoloc_core.geometry.rotations import wrap_deg
-from panoloc_core.inputs.frame import Truth
-from panoloc_core.inputs.frames import TABLE_SUFFIXES, FrameReader
-from panoloc_core.inputs.panoramas import Skipped, read_panoramas
-from panoloc_core.inputs.tables import read_table
+from panoloc_core.geometry.geodesy import to_ecef
+from panoloc_core.inputs.frame import Frame
+from panoloc_core.inputs.frames import VIDEO_SUFFIXES, FrameReader, is_bag
+from panoloc_core.inputs.panoramas import Panorama, Skipped, read_panoramas
+from panoloc_core.localize.agreement import token_agreement
+from panoloc_core.localize.fusion import fused, with_scenes
+from panoloc_core.localize.hypotheses import from_candidates
 from panoloc_core.localize.localizer import Localizer
+from panoloc_core.localize.retrieve import Retriever
 from panoloc_core.maps.map import Map
-from panoloc_core.progress import batched, track
+from panoloc_core.runtime.threads import limit_threads
 from panoloc_core.stopwatch import Stopwatch
 
-MAX_PANORAMAS = 5000  # the baseline keeps 2 MB of each in memory
-_TURN_FRAMES = 10  # the two take turns, so that a busy machine slows both alike
+with build_extra():
+    from panoloc_core.bench.baseline import VIEWS, Baseline
+    from panoloc_core.mapping.build import build_map
+    from panoloc_core.mapping.networks import Networks
+    from panoloc_core.nets.catalog import aliked_file, backbone_folder
 
-Guess = tuple[float, float, float]  # latitude, longitude, heading
+log = logging.getLogger(__name__)
+
+MAX_PANORAMAS = 5000  # the peers keep 3 MB of each in memory
 
 
 def bench(
@@ -35,28 +42,24 @@ def bench(
     config: Config,
     panoramas: Path | None = None,
     model: str | None = None,
+    drive: Path | None = None,
 ) -> dict[str, Any]:
-    """Both build a map from scratch and localize every frame. Accuracy is given where there is truth."""
-    with build_extra():
-        from panoloc_core.bench.baseline import Baseline
-        from panoloc_core.mapping.build import build_map
-        from panoloc_core.mapping.networks import Networks
-        from panoloc_core.nets.catalog import backbone_folder
-
-    meta, threads = map_.meta, config.thread_count
-    folder = panoramas or Path(meta.source)
+    """Each builds a map from scratch and localizes every frame. A `drive` is also tracked."""
+    meta, config = map_.meta, config.model_copy(update={"runtime": "onnx"})
+    folder, table = panoramas or Path(meta.source), Path(meta.positions) if meta.positions else None
     if not folder.is_dir():
         raise PanolocError(f"{folder}: the map's panoramas are not there; name their folder with --panoramas")
     if len(meta.names) > MAX_PANORAMAS:
         raise PanolocError(
             f"the baseline takes at most {MAX_PANORAMAS} panoramas, and the map has {len(meta.names)}"
         )
-    has_truth = frames_path.suffix.lower() in TABLE_SUFFIXES and read_table(frames_path)[0].position()
-    frames, truths = reader.open([frames_path]), list[Truth]()
-    if has_truth:
-        frames, truth_of = reader.with_truth(frames_path)
-        truths = list(filter(None, starmap(truth_of, enumerate(frames))))
-    table = Path(meta.positions) if meta.positions else None
+    if not drive and (is_bag(frames_path) or frames_path.suffix.lower() in VIDEO_SUFFIXES):
+        drive = frames_path
+    frames, driven = open_frames(reader, frames_path), drive and open_frames(reader, drive)
+    by_name = {panorama.name: panorama for panorama in read_panoramas(folder, table, Skipped())}
+    if missing := [name for name in meta.names if name not in by_name]:
+        raise PanolocError(f"{folder}: {missing[0]} is in the map, but not in this folder")
+    found = [by_name[name] for name in meta.names]
     build = BuildConfig(
         model=model or meta.model,
         pooling=meta.retrieving.pooling,
@@ -66,65 +69,79 @@ def bench(
         device="cpu",
         precision=meta.precision,
         seed=meta.seed,
-        threads=threads,
+        threads=config.thread_count,
         trust_headings=meta.trust_headings,
     )
-    Networks(build, sample_bands(folder, read_panoramas(folder, table, Skipped())))  # exports once, untimed
-    baseline, building = Baseline(backbone_folder(build.model), threads), Stopwatch()
+    Networks(build, sample_bands(folder, found))  # exports once, untimed
+    building = Stopwatch()
     with tempfile.TemporaryDirectory() as scratch, building("panoloc"):
         build_map(folder, scratch, table, build)
+    peers, localizer = _peers(map_, found, build, building), Localizer(map_, config)
+
+    ours: dict[str, Method] = {
+        "panoloc_retrieval": partial(_reranked, Retriever(map_, config, keypoints=False)),
+        "panoloc": partial(_localized, localizer, False),
+    }
+    count, figures = race(ours | peers, *frames)
+    for name, ms in building.ms.items():
+        figures[name]["ms_per_panorama"] = ms / len(found)
+    result = {"panoramas": len(found), "frames": count, "threads": config.thread_count, **figures}
+    if driven:
+        tracking: dict[str, Method] = {"panoloc": partial(_localized, localizer, True)}
+        count, figures = race(tracking | peers, *driven)
+        result["tracking"] = {"frames": count, **figures}
+    return result
+
+
+def _localized(localizer: Localizer, tracking: bool, rgb: Array, frame: Frame) -> Guess:
+    fix = localizer.localize(rgb, frame.camera, moment=frame.moment if tracking else None)
+    return to_ecef(fix.latitude, fix.longitude), fix.heading_deg
+
+
+def _reranked(retriever: Retriever, rgb: Array, frame: Frame) -> Guess:
+    """All but the local features."""
+    assert frame.camera
+    places, scenery, found = (
+        retriever.map.places,
+        retriever.map.meta.scenery,
+        retriever.retrieve(rgb, frame.camera),
+    )
+    with limit_threads(1):
+        scored = with_scenes(
+            places, found.embeddings, token_agreement(places, found, found.candidates), found.centre_deg
+        )
+        scored = fused(scored, scenery.weights if scenery else {})
+    best = from_candidates(places, scored, int(scored.scores.argmax()))
+    return best.ecef_m, best.heading_deg
+
+
+def _peers(
+    map_: Map, panoramas: list[Panorama], build: BuildConfig, building: Stopwatch
+) -> dict[str, Method]:
+    places, baseline = map_.places, Baseline(backbone_folder(build.model), build.thread_count)
     with building("baseline"):
-        by_name = {panorama.name: panorama for panorama in read_panoramas(folder, table, Skipped())}
-        if missing := [name for name in meta.names if name not in by_name]:
-            raise PanolocError(f"{folder}: {missing[0]} is in the map, but not in this folder")
-        baseline.build([by_name[name] for name in meta.names])
+        baseline.build(panoramas)
 
-    localizer = Localizer(map_, config.model_copy(update={"runtime": "onnx"}))
-    guesses: dict[str, list[Guess]] = {"panoloc": [], "baseline": []}
-    watches: list[Stopwatch] = []
-    for turn in batched(track(frames, "Localizing", frames.total), _TURN_FRAMES):
-        loaded = []
-        for frame in turn:
-            with about(frame.name):
-                loaded.append((frame.load(), frame.camera, Stopwatch()))
-        for rgb, camera, watch in loaded:
-            with watch("panoloc"):
-                fix = localizer.localize(rgb, camera)
-            guesses["panoloc"].append((fix.latitude, fix.longitude, fix.heading_deg))
-        for rgb, _, watch in loaded:
-            with watch("baseline"):
-                panorama, azimuth_deg = baseline.localize(rgb)
-            pose = map_.places.poses[panorama]
-            guesses["baseline"].append(
-                (pose["latitude"], pose["longitude"], pose["heading_deg"] + azimuth_deg)
-            )
-            watches.append(watch)
+    def at(panorama: int, view: int) -> Guess:
+        return places.ecef_m[panorama], float(places.poses["heading_deg"][panorama]) + view * 360 / VIEWS
 
-    figures = {
-        name: {
-            "ms_per_frame": float(np.median([watch.ms[name] for watch in watches])),
-            "ms_per_panorama": building.ms[name] / len(meta.names),
-            **_accuracy(guesses[name], truths),
-        }
-        for name in guesses
-    }
-    return {"panoramas": len(meta.names), "frames": len(watches), "threads": threads, **figures}
+    peers: dict[str, Method] = {"baseline": lambda rgb, _: at(*baseline.search(rgb, 1)[0])}
+    try:
+        with build_extra("bench"):
+            from panoloc_core.bench.hierarchical import TOP, Hierarchical
+        if not places.has_landmarks:
+            raise PanolocError("the map is of format 1")
+        solver = Hierarchical(aliked_file(), places)
+    except PanolocError as error:
+        log.warning("Leaving out the baseline with PnP: %s", error)
+        return peers
+    building.ms["baseline_pnp"] = building.ms["baseline"]
+    with building("baseline_pnp"):
+        solver.build(panoramas)
 
+    def solved(rgb: Array, frame: Frame) -> Guess:
+        assert frame.camera
+        top = baseline.search(rgb, TOP)
+        return solver.solve(rgb, frame.camera, top) or at(*top[0])
 
-def _accuracy(guesses: list[Guess], truths: list[Truth]) -> dict[str, float]:
-    if not truths:
-        return {}
-    pairs = list(zip(guesses, truths, strict=True))
-    errors_m = [
-        float(distance_m(to_ecef(*guess[:2]), to_ecef(t.latitude, t.longitude))) for guess, t in pairs
-    ]
-    turns_deg = [
-        abs(wrap_deg(float(guess[2]) - t.heading_deg)) for guess, t in pairs if t.heading_deg is not None
-    ]
-    shares = shares_within(errors_m)
-    figures = {
-        "within_10_m": shares["10"],
-        "within_25_m": shares["25"],
-        "median_error_m": float(np.median(errors_m)),
-    }
-    return figures | ({"median_heading_error_deg": float(np.median(turns_deg))} if turns_deg else {})
+    return peers | {"baseline_pnp": solved}

@@ -207,19 +207,22 @@ def bench(
     frames: Annotated[Path, Argument(metavar="INPUT", help="Frames. A table with positions adds accuracy.")],
     panoramas: Annotated[Path | None, Option(help="The map's panoramas, if they have moved.")] = None,
     model: Annotated[str | None, Option(help="The map's weights, if they have moved.")] = None,
+    drive: Annotated[
+        Path | None, Option(help="A bag or video to track. By default INPUT, if it is one.")
+    ] = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
     hfov: opt.Hfov = None,
     camera_info: opt.CameraInfo = None,
     threads: opt.Threads = None,
 ) -> None:
-    """Time building and localizing beside DINOv2 + VLAD on 8 views in plain PyTorch."""
+    """Time building and localizing beside DINOv2 + VLAD, alone and with ALIKED and PnP, in plain PyTorch."""
     from panoloc_core.bench import run
     from panoloc_core.inputs.frames import CameraOptions, FrameReader
     from panoloc_core.maps.map import Map
 
     reader = FrameReader(CameraOptions(hfov, camera_info))
     figures = run.bench(
-        Map.open(map_path), reader, frames, load_config(None, threads=threads), panoramas, model
+        Map.open(map_path), reader, frames, load_config(None, threads=threads), panoramas, model, drive
     )
     if as_json:
         print(json.dumps(figures, indent=2))

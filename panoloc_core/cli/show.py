@@ -19,13 +19,25 @@ def show_metrics(metrics: dict[str, Any], report: Path) -> None:
 
 
 def show_bench(figures: dict[str, Any]) -> None:
-    title = "{panoramas} panoramas, {frames} frames, {threads} threads".format(**figures)
-    table = Table("", "panoloc", "baseline", "ratio", title=title)
-    for name, ours in figures["panoloc"].items():
-        theirs, digits = figures["baseline"][name], 3 if name.startswith("within") else 1
-        ratio = f"{ours / theirs:.2f}" if name.startswith("ms") else ""
-        table.add_row(name.replace("_", " "), f"{ours:.{digits}f}", f"{theirs:.{digits}f}", ratio)
+    _show_race("{panoramas} panoramas, {frames} frames, {threads} threads".format(**figures), figures)
+    if tracking := figures.get("tracking"):
+        _show_race(f"Tracking through {tracking['frames']} frames", tracking)
+
+
+def _show_race(title: str, figures: dict[str, Any]) -> None:
+    methods = [
+        name for name in ("panoloc_retrieval", "baseline", "panoloc", "baseline_pnp") if name in figures
+    ]
+    table = Table("", *(name.replace("_", " ") for name in methods), title=title)
+    for name in figures["panoloc"]:
+        values, digits = (figures[one].get(name) for one in methods), 3 if name.startswith("within") else 1
+        table.add_row(name.replace("_", " "), *("" if one is None else f"{one:.{digits}f}" for one in values))
     Console().print(table)
+    for ours, theirs in (("panoloc_retrieval", "baseline"), ("panoloc", "baseline_pnp")):
+        for unit in ("frame", "panorama"):
+            if (key := f"ms_per_{unit}") in figures.get(ours, ()) and theirs in figures:
+                ratio = figures[theirs][key] / figures[ours][key]
+                print(f"A {unit}: {ours} is {ratio:.1f} times as fast as {theirs}".replace("_", " "))
 
 
 def show_accuracy(accuracy: "Accuracy", latitudes_deg: Sequence[int]) -> None:

@@ -11,18 +11,25 @@ from panoloc_core.localize.agreement import NOISE_SCORE, Scored
 from panoloc_core.localize.hypotheses import Hypothesis
 from panoloc_core.localize.retrieve import RIGHT_WITHIN_M, Retrieval
 from panoloc_core.maps.places import Places
+from panoloc_core.maps.schema import Logistic
 
 CIRCLE_95_SIGMAS = 2.448  # the radius that holds 95% of a round Gaussian
 # This evidence compares a place with its rivals. The rest says how well the place matches in itself.
-RIVALRY = ("lead", "support", "pose_lead")
+RIVALRY = ("lead", "support", "pose_lead", "inlier_lead")
 _SAME_ANSWER_M = 5.0
 _MOST_LEAD = 8.0
+_FREEDOM = 3
 
 
 @dataclass(frozen=True)
 class Estimate:
     pose: Hypothesis  # with spreads that include its disagreement with the other hypotheses of that place
     evidence: dict[str, float]  # the higher each is, the likelier the guess
+
+    def confidence(self, calibration: Logistic) -> float:
+        """That the place is right, and the pose within 25 m. Errors have long tails, as Student's t has."""
+        beyond = (1 + (RIGHT_WITHIN_M / self.pose.spread_m) ** 2 / _FREEDOM) ** (-_FREEDOM / 2)
+        return calibration.probability(self.evidence) * (1 - beyond * ("inliers" in self.evidence))
 
 
 def estimates(
@@ -31,7 +38,7 @@ def estimates(
     """Best first."""
     points, merits = np.array([one.ecef_m for one in found]), np.array([one.merit for one in found])
     headings_deg, answers = np.array([one.heading_deg for one in found]), []
-    solved = np.array([one.inliers > 0 for one in found])
+    inliers = np.array([one.inliers for one in found])
     for number, one in enumerate(found):
         apart_m = distance_m(points, one.ecef_m)
         if (apart_m[:number] < _SAME_ANSWER_M).any():
@@ -47,7 +54,7 @@ def estimates(
             ),
         )
         near = (
-            distance_m(scored.ecef_m, one.ecef_m if solved[number] else scored.ecef_m[one.candidate])
+            distance_m(scored.ecef_m, one.ecef_m if one.inliers else scored.ecef_m[one.candidate])
             <= RIGHT_WITHIN_M
         )
         score = scored.agreements[near].max(initial=NOISE_SCORE)
@@ -63,6 +70,7 @@ def estimates(
                 "inliers": math.log(one.inliers + 3),
                 "coverage": math.log(one.support + 3),
                 "pose_lead": float(min(merits[number] - merits[~here].max(initial=-np.inf), _MOST_LEAD)),
+                "inlier_lead": math.log((one.inliers + 10) / (inliers[~here].max(initial=0) + 10)),
                 "closeness": -math.log1p((distance_m(scored.ecef_m, one.ecef_m).min() / 15) ** 2),
                 "trusted": float(not places.poses["suspect"][scored.panoramas[one.candidate]]),
             }

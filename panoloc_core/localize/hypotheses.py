@@ -18,7 +18,7 @@ from panoloc_core.maps.landmarks import Landmarks
 from panoloc_core.maps.places import Places
 
 _MATCHED = 10  # candidates
-_LEAST_SCORE = 0.3  # of the best candidate's
+_LEAST_SCORES = {False: 0.3, True: 0.6}  # of the best candidate's, by whether a sure track expects the frame
 _GROUP_M = 18.0
 _PARALLAX_DEG = (50.0, 25.0)  # how far a match may lie from where the tokens put it
 _LEAST_SIMILARITY = 0.5
@@ -27,7 +27,7 @@ _LEAST_INLIERS = 6
 _BLEND_WITHIN_M, _BLEND_WITHIN_DEG = 20.0, 45.0
 _GNSS_SIGMA_M, _COMPASS_SIGMA_DEG = 1.5, 3.0
 # A hypothesis's merit weighs the logs of its keypoints' support and of its tokens' score.
-_BY_SUPPORT, _BY_TOKENS, _UNSOLVED_SUPPORT = 3.9, 2.3, 5.0
+_BY_SUPPORT, _BY_TOKENS, _UNSOLVED_SUPPORT = 3.9, 1.4, 5.0
 
 RecordsOf = Callable[[int], Array]  # a panorama's landmarks, as stored
 
@@ -77,11 +77,13 @@ def from_candidates(places: Places, scored: Scored, best: int) -> Hypothesis:
 
 
 def find_hypotheses(
-    places: Places, records_of: RecordsOf | None, retrieval: Retrieval, scored: Scored
+    places: Places, records_of: RecordsOf | None, retrieval: Retrieval, scored: Scored, tracked: bool = False
 ) -> list[Hypothesis]:
     """Candidates that lie close together share a pose, and their matches are solved together."""
     order = np.argsort(-scored.scores, kind="stable")
-    tried = (np.arange(len(order)) < _MATCHED) & (scored.scores[order] >= _LEAST_SCORE * scored.scores.max())
+    tried = (np.arange(len(order)) < _MATCHED) & (
+        scored.scores[order] >= _LEAST_SCORES[tracked] * scored.scores.max()
+    )
     left, found = order[tried | scored.expected[order]], []
     matcher = _Matcher(places, records_of, retrieval, scored) if records_of else None
     while len(left):

@@ -28,6 +28,7 @@ from panoloc_core.stopwatch import Stopwatch
 MOST_PLACES = 100
 _SEQUENCES_KEPT = 32
 _OF_A_STRAY = 0.25  # the most confidence in a panorama that may be far from where it was recorded
+_SURE = 0.99
 _HINT_SIGMAS = (5.0, 15.0)
 
 
@@ -74,9 +75,8 @@ class Verifier:
                     with_scenes(places, retrieval.embeddings, scored, retrieval.centre_deg), self.weights
                 )
             with watch("solve"):
-                found = find_hypotheses(
-                    places, places.records if places.has_landmarks else None, retrieval, scored
-                )
+                records_of = places.records if places.has_landmarks else None
+                found = find_hypotheses(places, records_of, retrieval, scored, _goes_on(tracker, scored))
                 answers = estimates(places, retrieval, scored, found)
         sightings = [self._sighting(answer, scored, placement) for answer in answers]
         if allowed:
@@ -117,7 +117,7 @@ class Verifier:
         offset_m = np.array(placement.offset_enu_m(heading_deg))
         swing_m = math.hypot(*offset_m) * math.radians(sigma_deg)
         sigma_m = math.sqrt((scale_m * camera.spread_m) ** 2 + swing_m**2 / 2)
-        confidence = calibration.probability(answer.evidence)
+        confidence = answer.confidence(calibration)
         match = max(confidence, calibration.match.probability(answer.evidence) if calibration.match else 0)
         if self._map.places.has_landmarks:
             stray = self._map.places.poses["stray"][scored.panoramas[camera.candidate]]
@@ -172,6 +172,16 @@ class Verifier:
 
 def _share_within(sigma_m: float) -> float:
     return 1 - math.exp(-(RIGHT_WITHIN_M**2) / (2 * sigma_m**2 + 1e-9))
+
+
+def _goes_on(tracker: Tracker | None, scored: Scored) -> bool:
+    """A track is sure, and the frame looks most like where it leads. Weak rivals are then not solved."""
+    return bool(
+        tracker
+        and tracker.tracks
+        and tracker.probability() >= _SURE
+        and scored.expected[scored.scores.argmax()]
+    )
 
 
 def _areas(tracker: Tracker, placement: Placement) -> list[Area]:

@@ -120,7 +120,7 @@ def calibrate(
         # they are easier than real frames, so such a map answers only when it is very sure.
         trials += [one for view in views for one in trial(view, view.features, -1)]
     fitted = fit_calibration(trials, right, map_sigma_m)
-    rows = [(t.panorama, t.off_map, t.error_m, fitted.probability(t.estimate.evidence)) for t in fair]
+    rows = [(t.panorama, t.off_map, t.error_m, t.estimate.confidence(fitted)) for t in fair]
     return fitted, weights, np.array(rows, TRIAL_FIELDS)
 
 

@@ -73,8 +73,12 @@ def find_descriptor(model: str, pooling: PoolingName | None = None) -> Descripto
     return found if pooling in (None, found.pooling) else replace(found, pooling=pooling, head={})
 
 
+def aliked_file() -> Path:
+    return find_weights("kornia/aliked", (_ALIKED,)) / _ALIKED
+
+
 def find_aliked() -> Network:
-    path = find_weights("kornia/aliked", (_ALIKED,)) / _ALIKED
+    path = aliked_file()
     with _reading(path):
         return Network("aliked", Aliked(read_tensors(path)))
 

@@ -3,6 +3,7 @@ import shutil
 from xml.etree import ElementTree
 
 import pytest
+import torch
 
 from panoloc_core import Camera, Config, __version__, build_map
 from panoloc_core.config import load_config
@@ -63,7 +64,11 @@ def test_mistakes_get_one_line_and_cost_nothing(demo, tmp_path, arguments, messa
     assert [(file, file.read_text()) for file in tmp_path.iterdir()] == [(mine, "precious")]
 
 
-def test_bench_runs_both_methods_on_the_same_frames(demo, street, tmp_path, few_views):
+def test_bench_runs_every_method_on_the_same_frames(demo, street, tmp_path, few_views, monkeypatch):
+    """The peer's ALIKED is untrained, so its poses say little."""
+    untrained = pytest.importorskip("kornia.feature").ALIKED("aliked-t16").state_dict()
+    torch.save(untrained, tmp_path / "aliked.pth")
+    monkeypatch.setattr("panoloc_core.bench.run.aliked_file", lambda: tmp_path / "aliked.pth")
     built = build_map(street, tmp_path / "map")
     rows = [row | {"image": demo / "town" / row["image"]} for row in read_csv(demo / "town/drive.csv")]
     poses = read_csv(street / "positions.csv")
@@ -78,10 +83,11 @@ def test_bench_runs_both_methods_on_the_same_frames(demo, street, tmp_path, few_
         command("bench", tmp_path / "map", write_csv(tmp_path / "frames.csv", frames), "--json")
     )
     assert (figures["panoramas"], figures["frames"]) == (len(built.places), 6)
-    for method in ("panoloc", "baseline"):
+    assert figures["baseline_pnp"]["ms_per_panorama"] > figures["baseline"]["ms_per_panorama"]
+    for method in ("panoloc", "panoloc_retrieval", "baseline"):
         assert figures[method]["within_25_m"] > 0.8
         assert figures[method]["median_heading_error_deg"] < 25
-        assert figures[method].keys() >= {"ms_per_frame", "ms_per_panorama"}
+        assert figures[method]["ms_per_frame"] > 0
 
 
 def test_the_shipped_settings_and_version_are_the_codes():
