@@ -28,7 +28,7 @@ class Estimate:
 
     def confidence(self, calibration: Logistic) -> float:
         """That the place is right, and the pose within 25 m. Errors have long tails, as Student's t has."""
-        beyond = (1 + (RIGHT_WITHIN_M / self.pose.spread_m) ** 2 / _FREEDOM) ** (-_FREEDOM / 2)
+        beyond: float = (1 + (RIGHT_WITHIN_M / self.pose.spread_m) ** 2 / _FREEDOM) ** (-_FREEDOM / 2)
         return calibration.probability(self.evidence) * (1 - beyond * ("inliers" in self.evidence))
 
 
