@@ -24,6 +24,9 @@ ekf_map:
     pose0: /panoloc/pose
     pose0_config: [true, true, false, false, false, true, false, false, false, false, false, false, false, false, false]
     pose0_differential: false
+    # Fixes more than this many sigmas from the filter's pose are dropped. After a wrong first fix that locks
+    # the right ones out, until the filter's covariance has grown or /set_pose resets it.
+    pose0_rejection_threshold: 5.0
 
     # The vehicle starts anywhere on the map, facing anywhere. Without this, the filter is sure of the origin.
     initial_estimate_covariance: [
@@ -43,8 +46,10 @@ ekf_map:
       0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0, 0.0,
       0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0]
 
-    # To fuse `fix` instead, delete the pose0 lines, start navsat_transform as below, and add:
+    # To fuse `fix` instead, delete the pose0 lines, start navsat_transform as below, and add these.
+    # The heading is then unknown until the vehicle has moved.
     # odom1: /odometry/gps
+    # odom1_pose_rejection_threshold: 5.0
     # odom1_config: [true, true, false, false, false, false, false, false, false, false, false, false, false, false, false]
 
 # Needed to fuse `fix`, or to turn the filter's output back into latitude and longitude (/gps/filtered):
@@ -53,10 +58,10 @@ ekf_map:
 #     -r gps/fix:=/panoloc/fix --params-file robot_localization.yaml
 navsat_transform:
   ros__parameters:
-    # Put your map's datum here: `panoloc map build` and the verification node print it. Otherwise the
-    # first fix becomes the origin, and the filter's map frame is not panoloc's. This one is the demo's.
+    # Put your map's datum here: `panoloc map info` and the verification node print it. Otherwise the
+    # first fix becomes the origin, and the filter's map frame is not panoloc's.
     wait_for_datum: true
-    datum: [47.00003543, 7.99999007, 0.0]
+    datum: [47.0, 8.0, 0.0]
     use_local_cartesian: true  # ENU like panoloc's frame; UTM's grid is turned against it
     magnetic_declination_radians: 0.0
     yaw_offset: 0.0

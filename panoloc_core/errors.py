@@ -37,6 +37,6 @@ def build_extra(extra: str = "build") -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise PanolocError(
-            f"this needs {error.name}, from the '{extra}' extra: "
-            f"run pip install '.[{extra}]' in panoloc's folder"
+            f"this needs the '{extra}' extra, as {error.name} is missing: "
+            f"run pip install '.[{extra}]' in panoloc's folder, or add [{extra}] to the name of its wheel"
         ) from error

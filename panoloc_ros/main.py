@@ -28,8 +28,12 @@ def _run(module: str, name: str) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda caught, _: signals.append(caught))
 
-    import rclpy
-    from rclpy.signals import SignalHandlerOptions
+    try:
+        import rclpy
+        from rclpy.signals import SignalHandlerOptions
+    except ImportError as error:
+        print(f"error: the nodes need a sourced ROS 2 ({error})", file=sys.stderr)
+        sys.exit(BAD_SETUP)
 
     try:
         from rclpy.experimental import EventsExecutor as Executor  # much less work for each message

@@ -45,7 +45,7 @@ class MotionInput:
                 node.destroy_subscription(self._odometry[1])
                 self.log.forget_odometry()
             self._odometry = topic, node.create_subscription(Odometry, topic, self.log.add_odometry, _QOS)
-            node.get_logger().info(f"Using {topic}")
+            node.get_logger().info(f"Tracking with the Odometry on {topic}")
 
     def _on_pose(self, message: PoseWithCovarianceStamped) -> None:
         pose, variances = message.pose.pose, message.pose.covariance

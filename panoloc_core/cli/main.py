@@ -67,7 +67,7 @@ def localize(
     gnss_topic: opt.GnssTopic = None,
 ) -> None:
     """Give each frame a position, heading, sigma and confidence."""
-    from panoloc_core.inputs.frames import CameraOptions, FrameReader
+    from panoloc_core.inputs.frames import CameraOptions, FrameReader, is_bag
     from panoloc_core.localize.localizer import Localizer
     from panoloc_core.localize.output import write_fixes
 
@@ -87,6 +87,8 @@ def localize(
     counts = write_fixes(out, localizer.localize_all(frames), localizer.map.datum)
     unusable = f", {counts['unusable']} could not be used" if counts["unusable"] else ""
     print(f"Wrote {out}: {counts['fix']} of {counts.total()} frames have a fix{unusable}")
+    if any(map(is_bag, inputs)):
+        print(f"The track is in {out.with_suffix('.tum')} and {out.with_suffix('.geojson')}")
 
 
 @app.command("eval")
@@ -190,7 +192,7 @@ def export(
     from panoloc_core.maps.models import model_files
     from panoloc_core.train.deploy import export_models
 
-    if source.is_file():
+    if source.suffix.lower() == ".safetensors":
         with build_extra():
             from panoloc_core.train.export import unet_files
 

@@ -84,7 +84,7 @@ def build(
     precision: Annotated[Precision, Option(help="Arithmetic of the networks on a CPU.")] = "int8",
     trust_headings: TrustHeadings = False,
     seed: Annotated[int, Option(help="Seed of everything that is fitted to the map.")] = 0,
-    threads: opt.Threads = None,
+    threads: opt.BuildThreads = 0,
     ray: Annotated[str, Option(metavar="ADDRESS", help="A Ray cluster to describe the panoramas on.")] = "",
     spacing: Spacing = 6.0,
     video_start: VideoStart = "",
@@ -109,7 +109,7 @@ def build(
         precision=precision,
         trust_headings=trust_headings,
         seed=seed,
-        threads=threads or 0,
+        threads=threads,
         ray=ray,
         spacing_m=spacing,
         video_start=video_start,
@@ -129,18 +129,18 @@ def add(
         bool, Option("--replace", help="Replace panoramas of the same name even if they lie elsewhere.")
     ] = False,
     trust_headings: TrustHeadings = False,
-    threads: opt.Threads = None,
+    threads: opt.BuildThreads = 0,
     spacing: Spacing = 6.0,
     video_start: VideoStart = "",
     camera: Topic = "",
     gnss_topic: GnssTopic = "",
 ) -> None:
-    """Add panoramas to a map, or replace those of the same name. Running nodes keep the map as it was."""
+    """Add panoramas to a map, or replace those of the same name. Running nodes change over by themselves."""
     from panoloc_core.mapping.add import add_panoramas
 
     config = BuildConfig(
         trust_headings=trust_headings,
-        threads=threads or 0,
+        threads=threads,
         spacing_m=spacing,
         video_start=video_start,
         camera=camera,
@@ -154,13 +154,13 @@ def add(
 def check(
     map_path: opt.MapPath,
     out: Annotated[Path | None, Option(help="The page to write. By default MAP/check.html.")] = None,
-    threads: opt.Threads = None,
+    threads: opt.BuildThreads = 0,
 ) -> None:
     """Verify every checksum; draw coverage, gaps, suspect poses, look-alikes and the accuracy to expect."""
     from panoloc_core.mapping.check import check_map
 
     out = out / "check.html" if out and (out.is_dir() or not out.suffix) else out or map_path / "check.html"
-    found = check_map(map_path, out, Config(threads=threads or 0))
+    found = check_map(map_path, out, Config(threads=threads))
     print(
         f"Every checksum holds. Panoramas: {len(found.map.places)}; suspect: {len(found.map.meta.suspects)}"
     )
@@ -186,10 +186,11 @@ def describe(map_: "Map") -> Iterator[str]:
     east_m, north_m = (one.max() - one.min() for one in map_.datum.to_enu(map_.places.ecef_m).T)
     yield f"Extent: {east_m:.0f} by {north_m:.0f} m; spacing {median(map_.places.poses['spacing_m']):.1f} m"
     yield f"Descriptor: {meta.model}, {meta.precision}"
-    yield f"Landmarks: {meta.keypoints or 'none'}; {len(meta.suspects)} poses are suspect"
+    yield f"Landmarks: {meta.keypoints or 'none'}; suspect poses: {len(meta.suspects)}"
     if scenery := meta.scenery:
         weights = ", ".join(f"{name} {weight:g}" for name, weight in scenery.weights.items())
-        yield f"Segmenter: {scenery.segmenter or 'none'}; weights of the scores: {weights}"
+        yield f"Segmenter: {scenery.segmenter or 'none'}{', masking traffic' * bool(scenery.segmenter)}"
+        yield f"Weights of the scores, beside the tokens' 1: {weights}"
     if meta.placing:
         yield f"Places: {len(meta.placing.names)}"
     for licence in dict.fromkeys(meta.licences.values()):

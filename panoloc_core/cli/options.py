@@ -9,6 +9,7 @@ from panoloc_core import config
 from panoloc_core.errors import PanolocError
 
 MapPath = Annotated[Path, Argument(metavar="MAP", help="A map made by 'panoloc map build'.")]
+BuildThreads = Annotated[int, Option(help="CPU threads. By default one a core, up to 8.", show_default=False)]
 Threads = Annotated[int | None, Option(help="CPU threads. By default one a core, up to 8.")]
 Settings = Annotated[Path | None, Option("--config", help="A YAML file of settings; options override it.")]
 MinConfidence = Annotated[float | None, Option(help="Least confidence that makes a fix. By default 0.9.")]

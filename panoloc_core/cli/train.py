@@ -60,7 +60,7 @@ def descriptor(
     views_per_panorama: Annotated[int, Option(help="Altered views, which are the training queries.")] = 3,
     device: opt.Device = "auto",
     seed: Annotated[int, Option(help="Seed of the views and their order.")] = 0,
-    threads: opt.Threads = None,
+    threads: opt.BuildThreads = 0,
 ) -> None:
     """Train a descriptor on geo-tagged panoramas. Run it again to resume."""
     config = TrainConfig(
@@ -71,7 +71,7 @@ def descriptor(
         views_per_panorama=views_per_panorama,
         device=device,
         seed=seed,
-        threads=threads or 0,
+        threads=threads,
     )
     with build_extra():
         from panoloc_core.train.descriptor import train_descriptor
@@ -97,7 +97,7 @@ def segmenter(
     licence: Licence = "",
     device: opt.Device = "auto",
     seed: Seed = 0,
-    threads: opt.Threads = None,
+    threads: opt.BuildThreads = 0,
 ) -> None:
     """Train a segmenter of the seven categories. Run it again to resume."""
     config = SegmenterConfig(
@@ -110,7 +110,7 @@ def segmenter(
         licence=licence,
         device=device,
         seed=seed,
-        threads=threads or 0,
+        threads=threads,
     )
     if len(images) != len(masks):
         raise PanolocError("each --images needs its --masks")
@@ -138,10 +138,10 @@ def depth(
     licence: Licence = "",
     device: opt.Device = "auto",
     seed: Seed = 0,
-    threads: opt.Threads = None,
+    threads: opt.BuildThreads = 0,
 ) -> None:
     """Fit a depth head on the backbone's tokens, for 'map build --depth-head'."""
-    config = StepConfig(licence=licence, device=device, seed=seed, threads=threads or 0)
+    config = StepConfig(licence=licence, device=device, seed=seed, threads=threads)
     if bool(depths) == bool(teacher):
         raise PanolocError("pass either --depths or --teacher")
     if teacher and panoramas:
@@ -168,12 +168,10 @@ def simclr(
     licence: Licence = "",
     device: opt.Device = "auto",
     seed: Seed = 0,
-    threads: opt.Threads = None,
+    threads: opt.BuildThreads = 0,
 ) -> None:
     """Train an encoder of masks or of depth, for 'map build --encoder'. Run it again to resume."""
-    config = StepConfig(
-        init=init, steps=steps, licence=licence, device=device, seed=seed, threads=threads or 0
-    )
+    config = StepConfig(init=init, steps=steps, licence=licence, device=device, seed=seed, threads=threads)
     with build_extra():
         from panoloc_core.train.simclr import Source, train_simclr
 
@@ -197,7 +195,7 @@ def places(
     licence: Licence = "",
     device: opt.Device = "auto",
     seed: Seed = 0,
-    threads: opt.Threads = None,
+    threads: opt.BuildThreads = 0,
 ) -> None:
     """Train a place model, for 'map build --place-model' or 'render'. Run it again to resume."""
     if steps is None:
@@ -211,7 +209,7 @@ def places(
         licence=licence,
         device=device,
         seed=seed,
-        threads=threads or 0,
+        threads=threads,
     )
     with build_extra():
         from panoloc_core.train.places import train_places

@@ -25,11 +25,14 @@ class Nearness:
         return np.asarray(slab[inside[np.argsort(apart_m[inside], kind="stable")]])
 
 
-def cover(points_m: Array, reach_m: float, order: Iterable[int] | None = None) -> list[int]:
-    """Some of the points, such that each of the others has one within reach. Those early in `order` win."""
+def cover(points_m: Array, reach_m: float, order: Iterable[int] | None = None, kept: int = 0) -> list[int]:
+    """Some of the points, such that each of the others has one within reach. Those early in `order` win.
+
+    The points numbered below `kept` are always among them.
+    """
     nearness, free, chosen = Nearness(points_m), np.ones(len(points_m), bool), []
     for index in np.lexsort(points_m.T) if order is None else order:
-        if free[index]:
+        if free[index] or index < kept:
             chosen.append(int(index))
             free[nearness.within(points_m[index], reach_m)] = False
     return chosen

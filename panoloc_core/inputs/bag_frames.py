@@ -92,7 +92,7 @@ class BagFrames:
             raise PanolocError(
                 f"{self._bag.path}: no {kind} on {topic}; its topics of that type are: {others}"
             )
-        log.info("Using %s", topic)
+        log.info("Tracking with the %s on %s", kind.rpartition("/")[2], topic)
         with suppress(PanolocError):  # where the bag breaks off, its frames report it
             for message in self._bag.messages(topic):
                 add(message)

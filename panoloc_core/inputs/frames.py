@@ -64,6 +64,8 @@ class FrameReader:
 
             truth = BagTruth(Bag(path), truth_topic, self._config.gnss_topic)
             return self._bag(path), lambda _, frame: truth.at(frame.stamp_ns or 0)
+        if path.is_dir():
+            raise PanolocError(f"{path}: the truth must be a table of images and their positions, or a bag")
         rows, truths = read_table(path, required=("latitude", "longitude")), []
         for row in rows:
             if not (position := row.position()):

@@ -12,6 +12,7 @@ from unicodedata import normalize
 import numpy as np
 from PIL import ExifTags
 
+from panoloc_core.arrays import Array
 from panoloc_core.errors import PanolocError
 from panoloc_core.geometry.geodesy import check_position, distance_m, to_ecef
 from panoloc_core.geometry.sphere import Extent
@@ -25,7 +26,7 @@ log = logging.getLogger(__name__)
 
 MAX_PANORAMAS = 250_000
 _ELSEWHERE_M = 20_000
-_COPIES_SHOWN = 20
+_SHOWN = 20
 
 _Listing = tuple[Pose, tuple[str, str]]  # with the author and the licence
 
@@ -53,8 +54,11 @@ class Skipped(dict[str, str]):
     """Why each panorama was left out."""
 
     def add(self, name: str, reason: object) -> None:
-        log.warning("Skipped %s: %s", name, reason)
         self[name] = str(reason)
+        if len(self) <= _SHOWN:
+            log.warning("Skipped %s: %s", name, reason)
+        elif len(self) == _SHOWN + 1:
+            log.warning("More are skipped; 'panoloc map check' will list them")
 
     def require(self, source: Path, left: int) -> None:
         if not left:
@@ -92,14 +96,17 @@ def read_panoramas(folder: Path, positions: Path | None, skipped: Skipped) -> li
             panoramas.append(panorama)
         except PanolocError as error:
             skipped.add(name, error)
-    return _without_copies(_without_swapped(panoramas, skipped), skipped) if panoramas else []
+    return _without_copies(without_swapped(panoramas, skipped), skipped) if panoramas else []
 
 
-def _without_swapped(panoramas: list[Panorama], skipped: Skipped) -> list[Panorama]:
+def without_swapped(
+    panoramas: list[Panorama], skipped: Skipped, others_m: Array | None = None
+) -> list[Panorama]:
     """A swapped one lies far from most of the others, and among them once it is swapped back."""
     degrees = np.array([one.position for one in panoramas])
     given_m, swapped_m = to_ecef(*degrees.T), to_ecef(degrees[:, 1].clip(-90, 90), degrees[:, 0])
-    far_m, near_m = (distance_m(one, np.median(given_m, axis=0)) for one in (given_m, swapped_m))
+    middle_m = np.median(given_m if others_m is None else others_m, axis=0)
+    far_m, near_m = distance_m(given_m, middle_m), distance_m(swapped_m, middle_m)
     for index in np.flatnonzero((far_m > _ELSEWHERE_M) & (near_m < np.minimum(_ELSEWHERE_M, far_m / 10))):
         skipped.add(panoramas[index].name, "its latitude and longitude are swapped, to judge by the others'")
     return [one for one in panoramas if one.name not in skipped]
@@ -119,7 +126,7 @@ def _without_copies(panoramas: list[Panorama], skipped: Skipped) -> list[Panoram
             )
             if here is not one and filecmp.cmp(here.path, one.path, shallow=False):
                 skipped.add(one.name, f"it is a copy of {here.name}")
-            elif first is not one and twins < _COPIES_SHOWN and filecmp.cmp(first.path, one.path, False):
+            elif first is not one and twins < _SHOWN and filecmp.cmp(first.path, one.path, False):
                 twins += 1
                 log.warning("%s is a copy of %s, but has another pose", one.name, first.name)
     return [one for one in panoramas if one.name not in skipped]

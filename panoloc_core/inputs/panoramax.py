@@ -1,6 +1,7 @@
 """Searching a Panoramax server, which is a STAC API, for openly licensed panoramas."""
 
 import logging
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from urllib3 import Retry
 
 from panoloc_core import __version__
 from panoloc_core.errors import PanolocError, explain
+from panoloc_core.geometry.geodesy import check_position
 
 log = logging.getLogger(__name__)
 
@@ -90,6 +92,7 @@ def _picture(item: dict[str, Any]) -> Picture | None:
         # The 2048-pixel copy lacks the XMP that places a crop on the sphere.
         asset = assets["hd" if lens.get("visible_area") or "sd" not in assets else "sd"]
         longitude, latitude = map(float, item["geometry"]["coordinates"][:2])
+        check_position(latitude, longitude)
         angles = (facts.get(name) for name in ("view:azimuth", "pers:pitch", "pers:roll"))
         producers = [one["name"] for one in item.get("providers") or () if "producer" in one.get("roles", ())]
         return Picture(
@@ -98,12 +101,12 @@ def _picture(item: dict[str, Any]) -> Picture | None:
             str(facts.get("datetime") or ""),
             latitude,
             longitude,
-            tuple(None if angle is None else float(angle) for angle in angles),
+            tuple(None if angle is None else math.fmod(float(angle), 360) for angle in angles),
             " ".join(
                 " and ".join(dict.fromkeys(producers or [facts.get("geovisio:producer") or ""])).split()
             ),
             str(facts.get("license") or ""),
         )
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
-        log.warning("Skipped the item %r, which lacks or garbles %s", item.get("id"), explain(error))
+    except (KeyError, TypeError, ValueError, AttributeError, PanolocError) as error:
+        log.warning("Skipped the item %r, which is incomplete or garbled: %s", item.get("id"), explain(error))
         return None

@@ -92,7 +92,7 @@ def _read_bag(bag: Bag, config: BuildConfig) -> tuple[Route, Iterator[Shot], int
         raise PanolocError(
             f"{bag.path}: of the image topics ({', '.join(topics) or 'there are none'}), {cause}"
         )
-    log.info("Using %s", topic := panoramic[0])
+    log.info("Taking the panoramas on %s", topic := panoramic[0])
 
     def shots() -> Iterator[Shot]:
         for image in bag.messages(topic):

@@ -2,8 +2,8 @@
 
 import logging
 import math
+import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from datetime import datetime, timezone
 from functools import partial
 from pathlib import Path
@@ -91,22 +91,24 @@ def _start_ns(route: Route, start: str, length_s: float, created: str) -> int:
     """A camera's clock that is seconds off would move the whole map, so it alone is not believed."""
     first_ns, track_s = int(route.stamps_ns[0]), (route.stamps_ns[-1] - route.stamps_ns[0]) / 1e9
     if start:
-        with suppress(ValueError, OverflowError):
+        if re.fullmatch(r"[-+]?\d{1,6}([.,]\d*)?", start):
             return first_ns + round(float(start.replace(",", ".")) * 1e9)
-        if (start_ns := _time_ns(start)) is None:
+        if (start_ns := _time_ns(start)) is None or not 0 < start_ns < 2**62:
             raise PanolocError(
                 f"--video-start {start!r} is neither seconds nor a time with a zone: 2026-05-01T09:30:00Z"
             )
         return start_ns
     created_ns = _time_ns(created)
-    if created_ns and abs(created_ns - first_ns) <= _TOGETHER_S * 1e9:
+    in_real_time = track_s < 1.5 * length_s  # a time-lapse is several times shorter than its track
+    if created_ns and abs(created_ns - first_ns) <= _TOGETHER_S * 1e9 and in_real_time:
         return created_ns if created_ns % 10**9 else first_ns
     if abs(track_s - length_s) <= _TOGETHER_S:
         return first_ns
     begins = datetime.fromtimestamp(first_ns / 1e9, timezone.utc).isoformat()
     raise PanolocError(
         f"it lasts {length_s:.0f} s and its track {track_s:.0f} s, from {begins}, so it is not clear when it "
-        "began; give --video-start, as a time or in seconds after the track's first point"
+        "began; give --video-start, as a time or in seconds after the track's first point. "
+        "A time-lapse will not do"
         + (f". The camera's clock, which may be off, says {created}" if created else "")
     )
 

@@ -1,6 +1,7 @@
 """Both stages behind one call."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,7 +27,7 @@ from panoloc_core.stopwatch import Stopwatch
 
 log = logging.getLogger(__name__)
 
-_PROBLEMS_SHOWN = 20  # the table of fixes has them all
+_CAUSES_SHOWN, _SHOWN_A_CAUSE = 10, 3  # the table of fixes has them all
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ class Localizer:
 
     def localize_all(self, frames: Frames, label: str = "Localizing") -> Iterator[Result]:
         """A result for every frame. One that cannot be used is named, and the rest go on."""
-        used, problems, first_problem = 0, 0, "the input holds no frames"
+        used, problems, first_problem = 0, Counter[str](), "the input holds no frames"
         for frame in track(frames, label, frames.total):
             watch = Stopwatch()
             try:
@@ -88,10 +89,10 @@ class Localizer:
             except GpuError:
                 raise
             except PanolocError as error:
-                result, problems = Result(frame, None, str(error), {}), problems + 1
-                if problems == 1:
-                    first_problem = f"{frame.name}: {error}"
-                if problems <= _PROBLEMS_SHOWN:
+                result = Result(frame, None, str(error), {})
+                first_problem = first_problem if problems else f"{frame.name}: {error}"
+                problems[str(error) if len(problems) < _CAUSES_SHOWN else ""] += 1
+                if 0 < problems[str(error)] <= _SHOWN_A_CAUSE:
                     log.warning("No fix for %s: %s", frame.name, error)
             yield result
         if not used:

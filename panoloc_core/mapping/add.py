@@ -15,7 +15,7 @@ from panoloc_core.errors import PanolocError, about, build_extra
 from panoloc_core.features.head import Heads
 from panoloc_core.features.scene import SceneReader
 from panoloc_core.geometry.geodesy import distance_m, to_ecef
-from panoloc_core.inputs.panoramas import MAX_PANORAMAS, Panorama, Skipped
+from panoloc_core.inputs.panoramas import MAX_PANORAMAS, Panorama, Skipped, without_swapped
 from panoloc_core.localize.retrieve import RIGHT_WITHIN_M
 from panoloc_core.maps import schema
 from panoloc_core.maps.map import Map, read_manifest
@@ -33,7 +33,7 @@ with build_extra():
     from panoloc_core.mapping.contents import Contents, New, Old
     from panoloc_core.mapping.extract import describer, extract_all
     from panoloc_core.mapping.headings import doubtful_headings
-    from panoloc_core.mapping.poses import complete, recorded_poses
+    from panoloc_core.mapping.poses import complete, recorded_poses, unaveraged_m
     from panoloc_core.mapping.survey import Survey
     from panoloc_core.train.place_file import nearest_places
 
@@ -65,13 +65,17 @@ def add_panoramas(
             source, Path(positions) if positions else None, writer.checkpoints, config, skipped
         )
         skipped.require(source, len(given))
-        if not (found := _new_to(old, given)):
-            return Change(0, 0, len(given), len(skipped))
+        found = _new_to(old, given := without_swapped(given, skipped, old.places.ecef_m))
         with about(source):
-            _check_names(old, found, replace)
-        added, replaced = _extend(writer, old, source, found, config, skipped)
-        writer.publish()
-    return Change(added, replaced, len(given) - len(found), len(skipped))
+            _check_names(old, source, found, replace)
+        added, replaced = _extend(writer, old, source, found, config, skipped) if found else (0, 0)
+        unchanged = len(given) - len(found)
+        skipped.require(source, added + replaced + unchanged)
+        if added or replaced:
+            writer.publish()
+        else:
+            shutil.rmtree(writer.checkpoints)
+    return Change(added, replaced, unchanged, len(skipped))
 
 
 def _new_to(old: Map, given: list[Panorama]) -> list[Panorama]:
@@ -87,9 +91,14 @@ def _new_to(old: Map, given: list[Panorama]) -> list[Panorama]:
     ]
 
 
-def _check_names(old: Map, found: list[Panorama], replace: bool) -> None:
+def _check_names(old: Map, source: Path, found: list[Panorama], replace: bool) -> None:
     """Cameras number every trip from one, so a name alone must not cost the map a panorama."""
     numbers = {name: number for number, name in enumerate(old.meta.names)}
+    if found and source.is_file() and any(name.startswith(f"{source.name}#") for name in numbers):
+        raise PanolocError(
+            "the map has other frames from a video of this name; rename it if it is another, "
+            "and to correct its positions, build the map again"
+        )
     if (total := len({*numbers, *(one.name for one in found)})) > MAX_PANORAMAS:
         raise PanolocError(f"that would make {total} panoramas, and a map holds at most {MAX_PANORAMAS}")
     for one in () if replace else (one for one in found if one.name in numbers):
@@ -117,7 +126,8 @@ def _extend(
     )
     with limit_threads(1):
         items = extract_all(found, describe, old.fingerprint, work, threads, skipped)
-        skipped.require(source, len(items))
+        if not items:
+            return 0, 0
         coming = {item.panorama.name for item in items}
         staying = [number for number, name in enumerate(meta.names) if name not in coming]
         contents: Contents = [
@@ -129,7 +139,8 @@ def _extend(
         with about(source):
             survey = Survey.make(contents, poses, np.pad(doubtful, (len(staying), 0)), work, threads, skipped)
         new = {one.item.panorama.name: n for n, one in enumerate(survey.contents) if isinstance(one, New)}
-        skipped.require(source, len(new))
+        if not new:
+            return 0, 0
 
         # Every name keeps its number, and one whose replacement failed keeps its panorama.
         names = list(dict.fromkeys([*meta.names, *new]))
@@ -149,6 +160,7 @@ def _extend(
         "names": names,
         "suspects": suspects,
         "credits": credits,
+        "calibration": _widened(meta.calibration, old.places.poses, poses),
         "placing": _place(writer, old, changed),
         "added": meta.added + added,
         "skipped": {name: why for name, why in (meta.skipped | skipped).items() if name not in new},
@@ -162,6 +174,15 @@ def _extend(
     if 2 * (meta.added + added) > len(names):
         log.warning("Most of the map was added after its descriptor was fitted; a new build will do better")
     return added, len(new) - added
+
+
+def _widened(calibration: schema.Calibration, before: Array, after: Array) -> schema.Calibration:
+    """If the new positions fit each other worse than the old, the map's own error grows."""
+    was_m2, now_m2 = (unaveraged_m(poses) ** 2 for poses in (before, after))
+    sigma_m, sigma_deg = calibration.map_sigmas
+    return calibration.model_copy(
+        update={"map_sigmas": ((sigma_m**2 + max(now_m2 - was_m2, 0)) ** 0.5, sigma_deg)}
+    )
 
 
 def _place(writer: MapWriter, old: Map, changed: Array) -> schema.Placing:

@@ -33,7 +33,7 @@ with build_extra():
     from panoloc_core.mapping.headings import doubtful_headings
     from panoloc_core.mapping.heads import fit_heads
     from panoloc_core.mapping.networks import Networks
-    from panoloc_core.mapping.poses import complete, recorded_poses
+    from panoloc_core.mapping.poses import complete, recorded_poses, unaveraged_m
     from panoloc_core.mapping.scenery import fit_map_depth
     from panoloc_core.mapping.survey import Survey
     from panoloc_core.mapping.views import cut_views
@@ -106,8 +106,7 @@ def _build(writer: MapWriter, source: Path, table: Path | None, config: BuildCon
         write_rows(
             writer.draft, survey.poses, stream_parallel(stored, range(len(items)), "Indexing", threads)
         )
-        # Refining averages out the noise between neighbours, but not an error that they share.
-        map_sigma_m = math.hypot(config.gnss_sigma_m, float(survey.poses["fit_m"].mean(dtype=float)) / 2)
+        map_sigma_m = math.hypot(config.gnss_sigma_m, unaveraged_m(survey.poses))
         calibration, weights, trials = calibrate(
             places := Places(writer.draft), survey, heads, read_scene, views, map_sigma_m, threads
         )

@@ -27,7 +27,7 @@ from panoloc_core.progress import track_parallel
 
 log = logging.getLogger(__name__)
 
-_ENOUGH_SUCCESSES = 30
+_ENOUGH_SUCCESSES, _LEAST_FAILURES = 30, 8
 _OFF_MAP_WEIGHT = 0.25  # one frame in five is taken to be off the map; with mirrored views, one in two
 _RIDGE = 1.0
 _LEAST_SCALES = {False: 0.7, True: 0.25}  # by whether the pose was solved
@@ -120,6 +120,10 @@ def calibrate(
         # they are easier than real frames, so such a map answers only when it is very sure.
         trials += [one for view in views for one in trial(view, view.features, -1)]
     fitted = fit_calibration(trials, right, map_sigma_m)
+    if not any(fitted.weights.values()):
+        log.warning(
+            "The map cannot tell its own places from others, so no frame will get a fix; add panoramas"
+        )
     rows = [(t.panorama, t.off_map, t.error_m, t.estimate.confidence(fitted)) for t in fair]
     return fitted, weights, np.array(rows, TRIAL_FIELDS)
 
@@ -158,6 +162,8 @@ def _fit_logistic(trials: list[Trial], names: list[str]) -> Logistic:
     """Ridge logistic regression. Weights are not negative, so more evidence never lowers confidence."""
     evidence = np.array([[one.estimate.evidence[name] for name in names] for one in trials])
     right, counts = np.array([(one.error_m <= RIGHT_WITHIN_M, one.weight) for one in trials]).T
+    if (right == 0).sum() < _LEAST_FAILURES:  # it would learn that everything is right
+        return Logistic(weights=dict.fromkeys(names, 0.0), bias=0.0)
     mean, deviation = evidence.mean(axis=0), evidence.std(axis=0) + 1e-2
     inputs = np.column_stack([(evidence - mean) / deviation, np.ones(len(trials))])
     ridge = np.append(np.full(len(names), _RIDGE), 1e-3)

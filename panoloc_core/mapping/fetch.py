@@ -3,9 +3,11 @@
 import csv
 import logging
 import math
-from collections.abc import Iterable
+from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import numpy as np
 
@@ -29,7 +31,7 @@ _MARKER = ".panoloc-fetch"
 _COLUMNS = ("image", "latitude", "longitude", "heading", "pitch", "roll", "author", "licence")
 _LONGEST_M = 100_000  # a box's diagonal
 _MOST_LISTED, _MOST_BYTES = 5_000_000, 200_000_000
-_AT_ONCE = 2
+_AT_ONCE, _MOST_FAILURES = 2, 6
 _GONE = (401, 403, 404, 410)
 
 
@@ -59,39 +61,97 @@ def parse_box(text: str) -> Box:
 
 
 def fetch_panoramas(box: Box, out: Path, url: str, spacing_m: float) -> Fetched:
-    """What the folder already holds stays, and new panoramas keep the spacing from it."""
+    """What the folder holds stays, and new panoramas keep the spacing from it. Deleted ones stay away."""
     if not 0 <= spacing_m < math.inf:
         raise PanolocError(f"--spacing {spacing_m} is not a distance")
-    server, table = Server(url), out / "positions.csv"
+    server = Server(url)
     claim_folder(out, _MARKER)
-    rows = [row for row in (read_table(table) if table.exists() else ()) if (out / row.image).exists()]
-    offered, closed = _search(server, box)
+    folder, (offered, closed) = _Folder(out), _search(server, box)
     if not offered:
         raise PanolocError(
             f"{url}: no openly licensed 360° picture in that box, whose order is WEST,SOUTH,EAST,NORTH"
             + f"; {closed} have another licence" * bool(closed)
         )
-    for row in rows:
-        offered.pop(row.image, None)
-    newest = sorted(offered.values(), key=lambda one: (one.taken, one.name), reverse=True)
-    had = list(filter(None, (row.position() for row in rows)))
-    points_m = to_ecef(*np.transpose(had + [(one.latitude, one.longitude) for one in newest]))
-    spread = cover(points_m, spacing_m, range(len(points_m)))
-    wanted = [newest[number - len(had)] for number in spread if number >= len(had)]
-    if len(rows) + len(wanted) > MAX_PANORAMAS:
+    left = [one for one in offered.values() if one.name not in folder.fetched]
+    left.sort(key=lambda one: (one.taken, one.name), reverse=True)
+    downloaded, failed = 0, 0
+    with resumable(out):
+        while wanted := _spread(
+            folder.positions(), left, spacing_m
+        ):  # again, for others in place of failures
+            folder.expect(wanted)
+            try:
+                got = track_parallel(
+                    partial(_download, server, folder, Counter()), wanted, "Downloading", _AT_ONCE
+                )
+            finally:
+                folder.settle()
+            tried, downloaded, failed = set(wanted), downloaded + sum(got), failed + len(got) - sum(got)
+            left = [one for one in left if one not in tried]
+    if failed and not folder.positions():
+        raise PanolocError(f"{url}: none of its {failed} pictures could be downloaded")
+    return Fetched(downloaded, len(folder.positions()), failed, closed)
+
+
+class _Folder:
+    """Its positions.csv, with any columns that the user has added, and the names that it has ever had."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._table = path, path / "positions.csv"
+        self._columns, self._rows = list(_COLUMNS), list[dict[str, object]]()
+        if self._table.exists():
+            with self._table.open(newline="", encoding="utf-8-sig", errors="surrogateescape") as file:
+                self._rows, self._columns = (
+                    list(reader := csv.DictReader(file)),
+                    list(reader.fieldnames or ()),
+                )
+            if not set(_COLUMNS) <= set(self._columns) or any(None in row for row in self._rows):
+                raise PanolocError(
+                    f"{self._table}: to go on, it needs commas and the columns {','.join(_COLUMNS)}"
+                )
+        self.settle()
+        self.fetched = {*(path / _MARKER).read_text().split(), *(row["image"] for row in self._rows)}
+
+    def positions(self) -> list[tuple[float, float]]:
+        return list(filter(None, (row.position() for row in read_table(self._table)))) if self._rows else []
+
+    def expect(self, pictures: list[Picture]) -> None:
+        """Before they are downloaded, so that no picture is ever without its credit."""
+        for one in pictures:
+            cells = one.name, one.latitude, one.longitude, *one.angles_deg, as_text(one.author), one.licence
+            self._rows.append(dict(zip(_COLUMNS, cells, strict=True)))
+        self._write()
+
+    def settle(self) -> None:
+        """Drop the rows of the pictures that are not there."""
+        self._rows = [row for row in self._rows if (self.path / str(row["image"])).is_file()]
+        self._write()
+
+    def remember(self, picture: Picture) -> None:
+        with (self.path / _MARKER).open("a") as file:
+            file.write(f"{picture.name}\n")
+
+    def _write(self) -> None:
+        with (
+            replacing(self._table) as scratch,
+            scratch.open("w", newline="", encoding="utf-8", errors="surrogateescape") as file,
+        ):
+            (writer := csv.DictWriter(file, self._columns)).writeheader()
+            writer.writerows(self._rows)
+
+
+def _spread(had: list[tuple[float, float]], offered: list[Picture], spacing_m: float) -> list[Picture]:
+    if not offered:
+        return []
+    points_m = to_ecef(*np.transpose(had + [(one.latitude, one.longitude) for one in offered]))
+    wanted = [
+        offered[n - len(had)] for n in cover(points_m, spacing_m, range(len(points_m)), len(had))[len(had) :]
+    ]
+    if len(had) + len(wanted) > MAX_PANORAMAS:
         raise PanolocError(
             f"{len(wanted)} panoramas, and a map holds at most {MAX_PANORAMAS}; raise --spacing"
         )
-
-    kept = [[row.cells.get(name, "") for name in _COLUMNS] for row in rows]
-    with resumable(out):
-        _write(table, kept, wanted)  # first, so that no picture is ever without its credit
-        got = track_parallel(lambda one: _download(server, one, out), wanted, "Downloading", _AT_ONCE)
-        _write(table, kept, (one for one, whole in zip(wanted, got, strict=True) if whole))
-    if not kept and not any(got):
-        table.unlink()
-        raise PanolocError(f"{url}: none of its {len(wanted)} pictures could be downloaded")
-    return Fetched(sum(got), len(kept) + sum(got), len(got) - sum(got), closed)
+    return wanted
 
 
 def _search(server: Server, box: Box) -> tuple[dict[str, Picture], int]:
@@ -107,31 +167,28 @@ def _search(server: Server, box: Box) -> tuple[dict[str, Picture], int]:
     return offered, len(found) - len(offered)
 
 
-def _write(table: Path, rows: list[list[str]], pictures: Iterable[Picture]) -> None:
-    with replacing(table) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
-        (writer := csv.writer(file)).writerows([_COLUMNS, *rows])
-        writer.writerows(
-            (one.name, one.latitude, one.longitude, *one.angles_deg, as_text(one.author), one.licence)
-            for one in pictures
-        )
-
-
-def _download(server: Server, picture: Picture, out: Path) -> bool:
-    """A picture that is gone or damaged is skipped. A server that goes on failing stops the run."""
+def _download(server: Server, folder: _Folder, failures: Counter[str], picture: Picture) -> bool:
+    """A picture that fails is skipped. `failures` counts each host's in a row, and too many stop the run."""
+    host = urlsplit(picture.url).netloc
     try:
         with server.session.get(picture.url, stream=True, timeout=TIMEOUT_S) as answer:
             if answer.status_code in _GONE:
                 raise UnreadableImageError(f"HTTP {answer.status_code}")
             answer.raise_for_status()
-            with replacing(out / picture.name) as scratch:
+            with replacing(folder.path / picture.name) as scratch:
                 with scratch.open("wb") as file:
                     for block in answer.iter_content(1 << 16):
                         if file.write(block) and file.tell() > _MOST_BYTES:
                             raise UnreadableImageError(f"it has over {_MOST_BYTES // 10**6} MB")
                 read_rgb(scratch, 64)
-    except (UnreadableImageError, requests.exceptions.ChunkedEncodingError, ValueError) as error:
+    except (UnreadableImageError, requests.RequestException, ValueError) as error:
+        failures[host] += isinstance(error, requests.RequestException)
+        if failures[host] >= _MOST_FAILURES:
+            raise PanolocError(
+                f"{host} keeps failing ({explain(error)}); the same command goes on"
+            ) from error
         log.warning("Skipped %s: %s", picture.url, explain(error))
         return False
-    except requests.RequestException as error:
-        raise PanolocError(f"{picture.url}: {explain(error)}; the same command goes on from here") from error
+    failures[host] = 0
+    folder.remember(picture)
     return True

@@ -15,7 +15,7 @@ from panoloc_core.maps import schema
 
 log = logging.getLogger(__name__)
 
-_FAR_M, _FAR_SIGMAS = 5.0, 4.0
+_FAR_M, _FAR_SIGMAS = (5.0, 15.0), 4.0
 _TURNED_DEG = 45.0
 _MOSTLY_LINKED = 0.9
 _SHOWN = 20  # `map check` shows them all
@@ -34,6 +34,11 @@ def recorded_poses(items: list[Extracted], credits: list[tuple[str, str]]) -> Ar
     return poses
 
 
+def unaveraged_m(poses: Array) -> float:
+    """Of the noise in the recorded positions, about what refining leaves."""
+    return float(poses["fit_m"].clip(max=_FAR_M[1]).mean(dtype=float)) / 2
+
+
 def complete(poses: Array, names: list[str]) -> dict[str, str]:
     """Fill in the spacing, flag each panorama that does not fit its neighbours as recorded, and say why."""
     points_m = to_ecef(poses["latitude"], poses["longitude"])
@@ -42,7 +47,7 @@ def complete(poses: Array, names: list[str]) -> dict[str, str]:
     moved_m = distance_m(points_m, to_ecef(*poses["recorded"].T[:2]))
     turned_deg = np.abs(wrap_deg(poses["heading_deg"] - poses["recorded"][:, 2])) * ~poses["heading_derived"]
     turned = np.flatnonzero(turned_deg > _TURNED_DEG)
-    far = np.flatnonzero(moved_m > np.maximum(_FAR_M, _FAR_SIGMAS * poses["fit_m"]))
+    far = np.flatnonzero(moved_m > (_FAR_SIGMAS * poses["fit_m"]).clip(*_FAR_M))
     # Where many panoramas are too far apart to match, failing to says nothing.
     poses["stray"] = ~poses["linked"] & (poses["stray"] | (poses["linked"].mean() >= _MOSTLY_LINKED))
     suspects = {one: f"its neighbours turn it by {turned_deg[one]:.0f}°" for one in turned}
@@ -50,6 +55,9 @@ def complete(poses: Array, names: list[str]) -> dict[str, str]:
     suspects |= dict.fromkeys(
         np.flatnonzero(poses["stray"]), "no panorama near its position shows the same place"
     )
+    unsettled = np.flatnonzero(poses["fit_m"] > _FAR_M[1])
+    poses["stray"][unsettled] = True
+    suspects |= dict.fromkeys(unsettled, "the positions round it do not fit the pictures")
     for one in islice((one for one in sorted(suspects) if not poses["suspect"][one]), _SHOWN):
         log.warning("Suspect pose of %s: %s", names[one], suspects[one])
     poses["suspect"] = np.isin(np.arange(len(poses)), list(suspects))

@@ -9,6 +9,7 @@ from panoloc_core.features.extractor import Extractor, Features
 from panoloc_core.features.warp import Strip
 from panoloc_core.geometry import grid
 from panoloc_core.geometry.geodesy import distance_m
+from panoloc_core.localize.retrieve import CANDIDATES
 from panoloc_core.mapping.extract import Extracted
 from panoloc_core.progress import track_parallel
 from panoloc_core.train.augment import frame_like
@@ -38,7 +39,8 @@ def cut_views(
         panorama = number * len(items) // count
         first, strip = frame_like(items[panorama].band(), np.random.default_rng([seed, number]))
         mirrored = None
-        if (distance_m(ecef_m, ecef_m[panorama]) <= NEIGHBOURHOOD_M).mean() > 0.5:
+        far = (distance_m(ecef_m, ecef_m[panorama]) > NEIGHBOURHOOD_M).sum()
+        if far < max(len(items) / 2, CANDIDATES):
             mirrored = extractor.of_frame(Strip.from_fine(strip.fine[:, ::-1], strip.seen[:, ::-1]))
         return View(panorama, first, extractor.of_frame(strip), mirrored)
 

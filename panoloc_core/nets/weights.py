@@ -3,6 +3,7 @@
 import os
 from contextlib import suppress
 from pathlib import Path
+from textwrap import shorten
 
 from panoloc_core.errors import PanolocError, build_extra, explain
 
@@ -32,8 +33,8 @@ def find_weights(hub_name: str, files: tuple[str, ...] = FILES) -> Path:
         raise FileNotFoundError("its files are not there")
     except Exception as error:  # the hub's client raises its own errors and those of its HTTP library
         raise NoWeightsError(
-            f"cannot download {hub_name} from the model hub ({explain(error)}); put its "
-            f"{' and '.join(files)} in a folder named {short}, and set PANOLOC_WEIGHTS to its parent"
+            f"cannot download {hub_name} from the model hub; put its {' and '.join(files)} in a folder "
+            f"named {short}, and set PANOLOC_WEIGHTS to its parent ({shorten(explain(error), 90)})"
         ) from error
 
 

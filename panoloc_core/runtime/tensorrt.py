@@ -72,7 +72,7 @@ class TensorRt:
 
 @cache
 def find_tensorrt() -> TensorRt:
-    cause = "neither tensorrt nor tensorrt-rtx is installed"
+    cause = "neither tensorrt nor tensorrt-rtx is installed; the 'rtx' extra brings the latter"
     for module in ("tensorrt", "tensorrt_rtx"):
         try:
             api = import_module(module)

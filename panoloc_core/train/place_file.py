@@ -13,7 +13,7 @@ from panoloc_core.errors import PanolocError
 from panoloc_core.maps.schema import Placing
 from panoloc_core.nets.trained import Card, Trained, arrays_of, read_trained, write_trained
 from panoloc_core.nets.vae import Vae
-from panoloc_core.train.vae import pose_features
+from panoloc_core.train.vae_batches import pose_features
 
 _KIND = "places"
 _OWN = ("calibration", "centres_m", "points_m", "labels")

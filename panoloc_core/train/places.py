@@ -23,7 +23,8 @@ from panoloc_core.train.loop import training
 from panoloc_core.train.observations import Describer, Observations
 from panoloc_core.train.place_file import PlaceFile, descriptor_digest
 from panoloc_core.train.sheets import check_sheet, write_sheet
-from panoloc_core.train.vae import calibrated, encoded, fit_vae, mixture_of, pose_features, uncalibrated
+from panoloc_core.train.vae import calibrated, encoded, fit_vae, mixture_of, uncalibrated
+from panoloc_core.train.vae_batches import pose_features
 
 log = logging.getLogger(__name__)
 

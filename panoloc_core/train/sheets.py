@@ -13,7 +13,7 @@ from panoloc_core.nets.vae import Vae
 from panoloc_core.train.division import Division
 from panoloc_core.train.loop import seeded
 from panoloc_core.train.observations import Observations
-from panoloc_core.train.vae import pose_features
+from panoloc_core.train.vae_batches import pose_features
 from panoloc_core.train.vae_losses import sampled
 
 _SHOWN, _MARGIN_PX = 12, 84

@@ -61,6 +61,8 @@ def test_a_video_is_thinned_along_its_track(tmp_path):
         chosen(video, tmp_path)
     write_gpx(tmp_path / "tour d'été.GPX", {s: (8 * s, 0) for s in range(5)})
     assert chosen(video, tmp_path) == [(n, round(0.8 * n, 1)) for n in range(0, 40, 8)]
+    write_gpx(tmp_path / "tour d'été.GPX", {s + 0.05 * (s == 2): (8 * s, 300 * (s == 2)) for s in range(5)})
+    assert len(chosen(video, tmp_path)) <= 5  # a jump is no road
 
 
 def test_a_longer_track_needs_the_videos_start_and_outages_are_not_bridged(tmp_path):

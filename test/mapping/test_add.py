@@ -83,6 +83,13 @@ def test_a_name_replaces_only_near_its_panorama_and_only_if_it_can_be_read(demo,
     assert new.meta.names == old.meta.names
     assert [np.array_equal(new.thumbnail(n), old.thumbnail(n)) for n in range(3)] == [True, False, True]
 
+    assert add_panoramas(copy, again) == Change(0, 0, 1, 1)
+
+    (row,) = read_csv((swapped := some(demo, tmp_path / "swapped", [11])) / "positions.csv")
+    write_csv(swapped / "positions.csv", [row | {"latitude": row["longitude"], "longitude": row["latitude"]}])
+    with pytest.raises(PanolocError, match="swapped"):
+        add_panoramas(copy, swapped)
+
     moved = some(demo, tmp_path / "moved", [1], latitude="47.5")
     with pytest.raises(PanolocError, match=r"another 0001\.jpg.*--replace"):
         add_panoramas(copy, moved)

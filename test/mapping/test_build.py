@@ -120,3 +120,13 @@ def test_a_table_with_latitude_and_longitude_swapped_throughout_is_refused(stree
     )
     with pytest.raises(PanolocError, match="latitude and longitude swapped"):
         build_map(street, tmp_path / "map")
+
+
+def test_a_map_that_loses_its_distant_panoramas_still_refuses_strangers(demo, street, tmp_path, few_views):
+    rows = read_csv(street / "positions.csv")
+    lost = [row | {"latitude": 47.1 + n / 100, "heading": ""} for n, row in enumerate(rows[2:])]
+    write_csv(street / "positions.csv", rows[:2] + lost)
+    localizer = Localizer(build_map(street, tmp_path / "map"))
+    assert len(localizer.map.places) == 2
+    for stranger in sorted((demo / "town/off-map").iterdir())[:8]:
+        assert localizer.localize(stranger, Camera.from_hfov(90)).status == "no_fix"

@@ -15,7 +15,7 @@ from panoloc_core.inputs import panoramax
 from panoloc_core.inputs.panoramas import Skipped, read_panoramas
 from panoloc_core.mapping.fetch import parse_box
 
-from support import command, read_csv
+from support import command, read_csv, write_csv
 
 BOX = "1.99,47.99,2.01,48.01"
 Image.new("RGB", (64, 32), "teal").save(_buffer := io.BytesIO(), "JPEG")
@@ -114,24 +114,33 @@ def test_open_panoramas_come_thinned_and_credited(server, tmp_path, pages):
     assert np.sort(distance_m(points_m, points_m[:, None]), axis=1)[:, 1].min() >= 10
 
 
-def test_it_waits_when_told_to_skips_what_is_gone_and_resumes(server, tmp_path):
+def test_it_waits_when_told_to_and_takes_others_for_those_that_fail(server, tmp_path):
     server.faults = {
         "/api/search": [(429, b"", [("Retry-After", "1")])],
         "/api/pictures/96/sd.jpg": [(404,)],
         "/api/pictures/84/sd.jpg": [(200, JPEG[:300])],
-        "/api/pictures/12/sd.jpg": [(503,)] * 3,
+        "/api/pictures/12/sd.jpg": [(500,)] * 99,
     }
     began = time.monotonic()
-    with pytest.raises(PanolocError, match="the same command goes on"):
-        fetch(server, tmp_path)
+    assert "3 that failed" in fetch(server, tmp_path)
     assert time.monotonic() - began >= 1
     had = {file.name for file in tmp_path.glob("*.jpg")}
-    assert "p072.jpg" in had
+    assert had == {row["image"] for row in read_csv(tmp_path / "positions.csv")}
+    assert "p092.jpg" in had
     assert not had & {"p096.jpg", "p084.jpg", "p012.jpg"}
-    server.asked.clear()
-    assert f"holds 9 panoramas, of which {9 - len(had)} are new" in fetch(server, tmp_path)
-    assert "/api/pictures/72/sd.jpg" not in server.asked
-    assert "of which 0 are new" in fetch(server, tmp_path)
+
+
+def test_it_resumes_after_an_outage_and_keeps_the_users_edits(server, tmp_path):
+    server.faults = {f"/api/pictures/{north_m}/sd.jpg": [(503,)] * 99 for north_m in range(76)}
+    with pytest.raises(PanolocError, match="the same command goes on"):
+        fetch(server, tmp_path)
+    write_csv(table := tmp_path / "positions.csv", [row | {"note": "mine"} for row in read_csv(table)])
+    server.faults, server.asked = {}, []
+    assert "holds 9 panoramas, of which 7 are new" in fetch(server, tmp_path)
+    assert "/api/pictures/96/sd.jpg" not in server.asked
+    assert [row["note"] for row in read_csv(table)] == ["mine"] * 2 + [""] * 7
+    (tmp_path / "p048.jpg").unlink()
+    assert "holds 8 panoramas, of which 0 are new" in fetch(server, tmp_path)
 
 
 def test_mistakes_are_named(server, tmp_path):

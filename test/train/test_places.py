@@ -89,7 +89,7 @@ def test_the_demo_knows_its_places(demo, localizer):
 
 @pytest.mark.parametrize("kind", ["mixture", "triplet"])
 def test_pixel_models_tell_places_apart_and_draw(labelled, tmp_path, kind, monkeypatch):
-    monkeypatch.setattr("panoloc_core.train.vae.BATCH", 16)
+    monkeypatch.setattr("panoloc_core.train.vae_batches.BATCH", 16)
     config = PlaceConfig(kind=kind, input="pixels", steps=100, held_out=0)
     assert train_places([labelled], tmp_path / "a.safetensors", config) == {"places": 3}
     file = PlaceFile.read(tmp_path / "a.safetensors")
@@ -101,7 +101,7 @@ def test_pixel_models_tell_places_apart_and_draw(labelled, tmp_path, kind, monke
 
 
 def test_the_holistic_model_renders_unseen_poses_better_than_the_mean(cnn_maps, tmp_path, monkeypatch):
-    monkeypatch.setattr("panoloc_core.train.vae.BATCH", 16)
+    monkeypatch.setattr("panoloc_core.train.vae_batches.BATCH", 16)
     config, out = PlaceConfig(kind="holistic", input="pixels", steps=300), tmp_path / "a.safetensors"
     figures = train_places([cnn_maps["gem"]], out, config)
     assert figures["render_error"] < 0.95 * figures["mean_image_error"]
