@@ -20,7 +20,7 @@ from panoloc_core.maps.places import Places
 _MATCHED = 10  # candidates
 _LEAST_SCORES = {False: 0.3, True: 0.6}  # of the best candidate's, by whether a sure track expects the frame
 _GROUP_M = 18.0
-_PARALLAX_DEG = (50.0, 25.0)  # how far a match may lie from where the tokens put it
+_PARALLAX_DEG = (70.0, 30.0)  # how far a match may lie from where the tokens put it
 _LEAST_SIMILARITY = 0.5
 _MOST_TIES = 450
 _LEAST_INLIERS = 6

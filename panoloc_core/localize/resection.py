@@ -15,12 +15,12 @@ from panoloc_core.arrays import Array
 from panoloc_core.geometry.sphere import angles_deg
 from panoloc_core.geometry.vectors import cross, dot, rotations_about
 
-_RAY_SIGMA_RAD = np.radians(0.4)
+_RAY_SIGMA_RAD = np.radians(0.3)
 _PRIOR = np.array([10.0, 10.0, 1.2, *np.radians([5, 5, 60])]) ** -2.0  # near the panorama, and level
 _ROUNDS = ((8, 9), (6, 9), (4, 9), (3, 3), (2, 3), (1.5, 2), (1, 2), (1, 2))  # widening, and poses kept
 _CHANCE = 140.0  # the density of wrong matches, for each steradian
-_USUAL_SIMILARITY, _SIMILARITY_SLOPE = 0.8, 8.0
-_SHARED_DEPTH_ERROR = 300.0
+_USUAL_SIMILARITY, _SIMILARITY_SLOPE = 0.8, 6.0
+_SHARED_DEPTH_ERROR = 1000.0
 _CELL_DEG = 10
 _RANSAC = {"min_iterations": 100, "max_iterations": 300, "success_prob": 0.99}
 _PINHOLE = {"model": "SIMPLE_PINHOLE", "width": 1, "height": 1, "params": [1.0, 0.0, 0.0]}
