@@ -88,7 +88,7 @@ def measure(path, queries, exact):
         localizer = Localizer.open(path)
         opening_s.append(time.perf_counter() - began)
     if exact:
-        localizer.map.places.index.signs = None
+        localizer.map.places.index.short_list = None
     frames, truth_of = FrameReader(CameraOptions()).with_truth(queries)
     results = localizer.localize_all(frames)
     found = summarize(
@@ -97,7 +97,7 @@ def measure(path, queries, exact):
     memory = psutil.Process().memory_info()
     places, size = localizer.map.places, sum(file.stat().st_size for file in localizer.map.folder.iterdir())
     return (
-        f"| {len(places)} | {'exact' if places.index.signs is None else 'short list'} "
+        f"| {len(places)} | {'exact' if places.index.short_list is None else 'short list'} "
         f"| {found['time_ms']['total']['p50']:.1f} | {found['time_ms']['search']['p50']:.1f} "
         f"| {np.median(opening_s):.2f} | {(memory.rss - memory.shared) / 1e6:.0f} "
         f"| {found['within_m']['10']:.3f} | {found['fixes']}, {found['wrong_fixes']} "
@@ -110,7 +110,7 @@ def main(map_path: Path, queries: Path, work: Path, size: Annotated[list[int] | 
     for count in size or (1000, 10_000, 100_000):
         if not ((out := work / str(count)) / schema.MANIFEST).exists():
             grow(Map.open(map_path), count, out)
-        for exact in (False, True)[: 1 + (Map.open(out).places.index.signs is not None)]:
+        for exact in (False, True)[: 1 + (Map.open(out).places.index.short_list is not None)]:
             with ProcessPoolExecutor(1, get_context("spawn")) as process:
                 print(process.submit(measure, out, queries, exact).result(), flush=True)
 

@@ -1,7 +1,7 @@
 """Searching the descriptors of a map's windows.
 
-A small map is searched exactly. In a large one, the signs of every other window's descriptor make a short
-list of panoramas, and only their windows are read and compared exactly.
+A small map is searched exactly. In a large one, a product quantizer's codes of every fourth window make a
+short list of panoramas, and only their windows are read and compared exactly.
 """
 
 from functools import cached_property
@@ -13,10 +13,12 @@ import numpy as np
 from panoloc_core.arrays import Array
 from panoloc_core.geometry import grid
 from panoloc_core.maps import schema
+from panoloc_core.progress import track
 
 EXACT_UP_TO = 3000  # panoramas; from here on the short list is faster
 DESCRIPTOR_WIDTH = 512
-_BLOCK = 1000
+_MOST_PARTS = 256  # of a descriptor, with four bits each; more could overflow FAISS's 16-bit sums
+_BLOCK = 2000
 
 
 def quantizer(width: int) -> faiss.IndexScalarQuantizer:
@@ -29,20 +31,22 @@ def quantizer(width: int) -> faiss.IndexScalarQuantizer:
     return index
 
 
-def write_signs(folder: Path) -> None:
+def write_short_list(folder: Path) -> None:
     codes = np.load(folder / schema.WINDOWS, mmap_mode="r")
     if len(codes) <= EXACT_UP_TO:
         return
-    step = 2 if codes.shape[1] == grid.WINDOWS else 1  # sliding windows overlap by four fifths
-    index = faiss.IndexBinaryFlat(-(-codes.shape[2] // 8) * 8)
-    for first in range(0, len(codes), _BLOCK):
-        index.add(_signs(codes[first : first + _BLOCK, ::step]))
-    with (folder / schema.SIGNS).open("wb") as file:
-        faiss.write_index_binary(index, faiss.PyCallbackIOWriter(file.write))  # type: ignore[attr-defined]
-
-
-def _signs(codes: Array) -> Array:
-    return np.packbits(codes.reshape(-1, codes.shape[-1]) > 127, axis=1)
+    step, width = 4 if codes.shape[1] == grid.WINDOWS else 1, codes.shape[2]  # sliding windows overlap
+    parts = max(count for count in range(1, _MOST_PARTS + 1) if width % count == 0)
+    index, decode = (
+        faiss.IndexPQFastScan(width, parts, 4, faiss.METRIC_INNER_PRODUCT),
+        quantizer(width).sa_decode,
+    )
+    sample = np.linspace(0, len(codes) - 1, EXACT_UP_TO).astype(int)
+    index.train(decode(codes[sample, sample % codes.shape[1]]))
+    for first in track(blocks := range(0, len(codes), _BLOCK), "Compressing the index", len(blocks)):
+        index.add(decode(np.ascontiguousarray(codes[first : first + _BLOCK, ::step]).reshape(-1, width)))
+    with (folder / schema.SHORT_LIST).open("wb") as file:
+        faiss.write_index(index, faiss.PyCallbackIOWriter(file.write))  # type: ignore[attr-defined]
 
 
 class WindowIndex:
@@ -53,17 +57,20 @@ class WindowIndex:
             first = faiss.read_index(str(folder / schema.FIRST_WINDOWS))
             self.codes = faiss.vector_to_array(first.codes).reshape(panoramas, -1, first.d)  # type: ignore[attr-defined]
         _, self.windows, self._width = self.codes.shape
-        self._quantizer, self.signs = quantizer(self._width), None
-        if (folder / schema.SIGNS).exists():
-            self.signs = faiss.read_index_binary(str(folder / schema.SIGNS), faiss.IO_FLAG_MMAP_IFC)
+        self._quantizer, self.short_list = quantizer(self._width), None
+        if (folder / schema.SHORT_LIST).exists():
+            self.short_list = faiss.read_index(str(folder / schema.SHORT_LIST), faiss.IO_FLAG_MMAP_IFC)
 
     def search(self, descriptor: Array, count: int) -> tuple[Array, Array, Array]:
         """Panorama, window and similarity of the best `count` windows, best first."""
-        if self.signs is None:
+        if self.short_list is None:
             listed, index = np.arange(len(self.codes)), self._whole
         else:
-            signs, total = _signs(self._quantizer.sa_encode(descriptor[None])), self.signs.ntotal
-            listed = np.unique(self.signs.search(signs, min(count, total))[1] // (total // len(self.codes)))
+            total = self.short_list.ntotal
+            listed = np.unique(
+                self.short_list.search(descriptor[None], min(count // 2, total))[1]
+                // (total // len(self.codes))
+            )
             index = self._exact(self.codes[listed])
         similarities, ids = index.search(descriptor[None], min(count, index.ntotal))
         return listed[ids[0] // self.windows], ids[0] % self.windows, similarities[0]

@@ -82,7 +82,7 @@ def _verify(folder: Path, manifest: Manifest, thorough: bool) -> None:
     def check(name: str) -> None:
         if not (file := folder / name).is_file():
             raise ValueError(f"{manifest.data}/{name} is missing")
-        spared = file.suffix in (".npy", ".faiss") and file.stat().st_size > _CHECKED_UP_TO
+        spared = file.suffix == ".npy" and file.stat().st_size > _CHECKED_UP_TO
         if (thorough or not spared) and sha256(file) != manifest.sha256.get(name):
             raise ValueError(f"{manifest.data}/{name} does not match its checksum")
 

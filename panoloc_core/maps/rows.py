@@ -9,7 +9,7 @@ import numpy as np
 
 from panoloc_core.arrays import Array
 from panoloc_core.maps import schema
-from panoloc_core.maps.index import write_signs
+from panoloc_core.maps.index import write_short_list
 
 
 def write_rows(folder: Path, poses: Array, panoramas: Iterable[dict[str, Array]]) -> None:
@@ -33,7 +33,7 @@ def write_rows(folder: Path, poses: Array, panoramas: Iterable[dict[str, Array]]
         _header(files[schema.THUMBNAILS], parts[schema.THUMBNAILS], (ends[-1],))
     np.save(folder / schema.THUMBNAIL_ENDS, np.array(ends[1:], "<i8"))
     np.save(folder / schema.POSES, poses)
-    write_signs(folder)
+    write_short_list(folder)
 
 
 def _header(file: BinaryIO, like: Array, shape: tuple[int, ...]) -> None:

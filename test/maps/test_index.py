@@ -14,9 +14,9 @@ def test_the_short_list_finds_what_exact_search_does(tmp_path):
     codes = index.quantizer(256).sa_encode(windows.reshape(-1, 256)).reshape(windows.shape)
     np.save(tmp_path / schema.WINDOWS, codes)
     exact = index.WindowIndex(tmp_path, count)
-    index.write_signs(tmp_path)
+    index.write_short_list(tmp_path)
     short = index.WindowIndex(tmp_path, count)
-    assert (exact.signs, short.signs.ntotal) == (None, count * 12)
+    assert (exact.short_list, short.short_list.ntotal) == (None, count * 6)
     for panorama, window in zip(random.integers(count, size=30), random.integers(24, size=30), strict=True):
         asked = unit(windows[panorama, window] + 1.5 * unit(random.standard_normal(256, np.float32)))
         ours, theirs = (one.search(asked, 512) for one in (short, exact))
