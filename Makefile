@@ -23,7 +23,7 @@ test: export PANOLOC_DEMO := $(CURDIR)/.cache/test-demo
 test: setup
 	$(BIN)/panoloc demo --out "$$PANOLOC_DEMO"
 	$(BIN)/python test/cnn_maps.py "$$PANOLOC_DEMO"
-	$(BIN)/pytest --numprocesses 2
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 	scripts/test_ros.sh
 
 lint: setup

@@ -8,7 +8,7 @@ if [ -n "$ROS_DISTRO" ]; then
     "${pytest[@]}" test/ros
 elif [ "$FETCH_ROS" = 1 ]; then
     FETCH_DISTRO=jazzy "${pytest[@]}" test/ros
-    FETCH_DISTRO=humble "${pytest[@]}" test/ros/test_vehicle.py test/ros/test_replay.py::test_the_town
+    FETCH_DISTRO=humble "${pytest[@]}" test/ros/test_vehicle.py test/ros/test_replay.py -k "vehicle or ros1"
 else
     echo "The ROS tests were skipped: source ROS 2, or set FETCH_ROS=1." >&2
     [ -z "$CI" ]

@@ -10,6 +10,10 @@ from panoloc_core.town.layout import Town
 from cnn_maps import MODELS, build_cnn_maps
 from support import ROOT, copy_street, panoloc
 
+if worker := os.environ.get("PYTEST_XDIST_WORKER"):  # a core each, or their thread pools fight
+    cores = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, {cores[int(worker.removeprefix("gw")) % len(cores)]})
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 

@@ -19,10 +19,18 @@ from panoloc_core.town.dataset import DATUM
 ROOT = Path(__file__).parents[1]
 GPS = ExifTags.GPS
 COMMAND = [sys.executable, "-m", "panoloc_core"]
+_FEW_VIEWS = "from panoloc_core.mapping import views; views.MIN_VIEWS = 16"
+QUICK_BUILD = [
+    sys.executable,
+    "-c",
+    f"{_FEW_VIEWS}; from panoloc_core.cli.main import main; main()",
+    "map",
+    "build",
+]
 
 
-def panoloc(*arguments):
-    return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=600)
+def panoloc(*arguments, start=COMMAND):
+    return subprocess.run([*start, *map(str, arguments)], capture_output=True, text=True, timeout=600)
 
 
 def on_loopback(*arguments):

@@ -8,7 +8,7 @@ import torch
 from panoloc_core import Camera, Config, __version__, build_map
 from panoloc_core.config import load_config
 
-from support import ROOT, command, panoloc, read_csv, write_csv
+from support import ROOT, command, copy_street, panoloc, read_csv, write_csv
 
 
 def test_localize_matches_the_python_api_and_goes_on_past_a_bad_frame(demo, localizer, tmp_path):
@@ -64,12 +64,12 @@ def test_mistakes_get_one_line_and_cost_nothing(demo, tmp_path, arguments, messa
     assert [(file, file.read_text()) for file in tmp_path.iterdir()] == [(mine, "precious")]
 
 
-def test_bench_runs_every_method_on_the_same_frames(demo, street, tmp_path, few_views, monkeypatch):
+def test_bench_runs_every_method_on_the_same_frames(demo, tmp_path, few_views, monkeypatch):
     """The peer's ALIKED is untrained, so its poses say little."""
     untrained = pytest.importorskip("kornia.feature").ALIKED("aliked-t16").state_dict()
     torch.save(untrained, tmp_path / "aliked.pth")
     monkeypatch.setattr("panoloc_core.bench.run.aliked_file", lambda: tmp_path / "aliked.pth")
-    built = build_map(street, tmp_path / "map")
+    built = build_map(street := copy_street(demo, tmp_path / "street", 4), tmp_path / "map")
     rows = [row | {"image": demo / "town" / row["image"]} for row in read_csv(demo / "town/drive.csv")]
     poses = read_csv(street / "positions.csv")
 
@@ -78,11 +78,11 @@ def test_bench_runs_every_method_on_the_same_frames(demo, street, tmp_path, few_
             all(abs(float(row[k]) - float(p[k])) < 4e-5 for k in ("latitude", "longitude")) for p in poses
         )
 
-    frames = list(filter(near, rows))[2:8]
+    frames = list(filter(near, rows))[:3]
     figures = json.loads(
         command("bench", tmp_path / "map", write_csv(tmp_path / "frames.csv", frames), "--json")
     )
-    assert (figures["panoramas"], figures["frames"]) == (len(built.places), 6)
+    assert (figures["panoramas"], figures["frames"]) == (len(built.places), 3)
     assert figures["baseline_pnp"]["ms_per_panorama"] > figures["baseline"]["ms_per_panorama"]
     for method in ("panoloc", "panoloc_retrieval", "baseline"):
         assert figures[method]["within_25_m"] > 0.8

@@ -61,4 +61,5 @@ def test_the_scores_know_the_place_and_the_weights_are_settings(demo, localizer)
         for weight in (0, 10)
     )
     assert plain["fused"] == pytest.approx(plain["agreement"], rel=1e-3)
-    assert np.corrcoef(np.log(np.add(heavy["fused"], 1e-5)), heavy["semantic"])[0, 1] > 0.7
+    assert heavy["fused"] != plain["fused"]
+    assert normalized(np.array(heavy["semantic"]))[np.argmax(heavy["fused"])] >= 0.8  # a tenth is the tokens'

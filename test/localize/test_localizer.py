@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -106,10 +107,6 @@ def test_a_densely_mapped_square_still_offers_rivals():
     square = [(east, north, 0) for east in range(0, 20, 4) for north in range(0, 20, 4)]
     points = np.array([*square, *((100 * far, 0, 0) for far in range(1, 9))], float)
 
-    class Ranked(list):
-        ecef_m = points
-
-        def search(self, *_):
-            return np.arange(len(points)), np.zeros(len(points), int), -np.arange(len(points))
-
-    assert find_candidates(Ranked(points), None).panoramas.tolist() == [*range(14), *range(25, 31)]
+    ranked = np.arange(len(points)), np.zeros(len(points), int), -np.arange(len(points))
+    places = SimpleNamespace(ecef_m=points, index=SimpleNamespace(search=lambda *_: ranked))
+    assert find_candidates(places, None).panoramas.tolist() == [*range(14), *range(25, 31)]

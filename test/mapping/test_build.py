@@ -18,7 +18,7 @@ from panoloc_core.mapping.headings import doubtful_headings
 from panoloc_core.maps.map import Map
 from panoloc_core.town.dataset import Station, panorama_stations, render_frame, render_panorama
 
-from support import COMMAND, crop_tags, gpano, gps_exif, panoloc, read_csv, write_csv
+from support import QUICK_BUILD, crop_tags, gpano, gps_exif, panoloc, read_csv, write_csv
 
 
 def test_tilted_and_cropped_panoramas_across_the_equator_and_the_antimeridian(town, tmp_path, few_views):
@@ -56,7 +56,7 @@ def test_bad_panoramas_are_named_and_counted_and_stuck_headings_derived(street, 
     for name in ("nowhere.jpg", "lonely.jpg"):
         shutil.copy(street / "0000.jpg", street / name)
 
-    run = panoloc("map", "build", street, "--out", tmp_path / "map")
+    run = panoloc(street, "--out", tmp_path / "map", start=QUICK_BUILD)
     assert "8 panoramas, 4 skipped" in run.stdout, run.stderr
     for line in (
         "text.jpg: not an image",
@@ -93,17 +93,17 @@ def test_which_headings_are_doubted(headings, expected):
     assert doubtful_headings(panoramas).tolist() == expected
 
 
-def test_a_killed_build_leaves_the_old_map_and_resumes_to_the_same_result(demo, street, tmp_path):
+def test_a_killed_build_leaves_the_old_map_and_resumes_to_the_same_result(demo, street, tmp_path, few_views):
     out = Path(shutil.copytree(demo / "map", tmp_path / "map"))
     before = Map.open(out).meta
-    with subprocess.Popen([*COMMAND, "map", "build", street, "--out", out]) as build:
+    with subprocess.Popen([*QUICK_BUILD, street, "--out", out]) as build:
         while len(list(out.glob(".panoloc-build/checkpoints/[!.]*"))) < 3:
             assert build.poll() is None
             time.sleep(0.01)
         build.kill()
     assert Map.open(out).meta == before
 
-    assert re.search("Resuming: [3-8] of 8", panoloc("map", "build", street, "--out", out).stderr)
+    assert re.search("Resuming: [3-8] of 8", panoloc(street, "--out", out, start=QUICK_BUILD).stderr)
     build_map(street, tmp_path / "fresh")
     resumed, fresh = (
         json.loads((path / "map.json").read_text())["sha256"] for path in (out, tmp_path / "fresh")
