@@ -16,7 +16,7 @@ from panoloc_core.bench.baseline import VIEWS, gnomonic_views, view_rays
 from panoloc_core.features.warp import shrink
 from panoloc_core.geometry.camera import Camera
 from panoloc_core.geometry.geodesy import offsets_enu_m, shifted
-from panoloc_core.geometry.rotations import attitudes_deg, enu_from_camera
+from panoloc_core.geometry.rotations import attitudes_deg, enu_from_pose
 from panoloc_core.geometry.vectors import triangulate
 from panoloc_core.inputs.panoramas import Panorama
 from panoloc_core.maps.places import Places
@@ -87,8 +87,7 @@ class Hierarchical:
         pixels, descriptors = zip(*map(self._detect, gnomonic_views(panorama, _SIZE)), strict=True)
         views = np.repeat(np.arange(VIEWS), [len(one) for one in pixels])
         x, y = np.rint(np.concatenate(pixels)).astype(int).T
-        pose = self._places.poses[number]
-        turn = enu_from_camera(*(float(pose[name]) for name in ("heading_deg", "pitch_deg", "roll_deg")))
+        turn = enu_from_pose(self._places.poses[number])
         return views, unit(view_rays(_SIZE)[views, y, x]) @ turn.T, torch.cat(descriptors)
 
     def _offset_m(self, one: int, other: int) -> Array:

@@ -56,3 +56,8 @@ def attitudes_deg(enu_from_cameras: Array) -> tuple[Array, Array, Array]:
         np.arctan2([ahead[0], ahead[2], -right[2]], [ahead[1], np.hypot(ahead[0], ahead[1]), -down[2]])
     )
     return heading % 360, pitch, roll
+
+
+def enu_from_pose(pose: Array) -> Array:
+    """Of a record of a map's poses."""
+    return enu_from_camera(*(float(pose[name]) for name in ("heading_deg", "pitch_deg", "roll_deg")))

@@ -8,7 +8,7 @@ import numpy as np
 
 from panoloc_core.arrays import Array
 from panoloc_core.geometry.geodesy import distance_m, offsets_enu_m, shifted
-from panoloc_core.geometry.rotations import attitudes_deg, enu_from_camera, wrap_deg
+from panoloc_core.geometry.rotations import attitudes_deg, enu_from_camera, enu_from_pose, wrap_deg
 from panoloc_core.geometry.sphere import rays
 from panoloc_core.localize.agreement import Scored
 from panoloc_core.localize.matching import guided, likely_matches
@@ -132,7 +132,7 @@ class _Matcher:
         moved_deg = landmarks.angles_deg[matches.theirs] - self._angles_deg[matches.ours] - (azimuth_deg, 0)
         matches = matches[matches.mutual() & (np.abs(wrap_deg(moved_deg)) < _PARALLAX_DEG).all(axis=1)]
         pose, ours, hit = self._places.poses[panorama], matches.ours.astype(int), matches.theirs
-        turn = enu_from_camera(*(float(pose[name]) for name in ("heading_deg", "pitch_deg", "roll_deg")))
+        turn = enu_from_pose(pose)
         return (
             ours,
             self._rays[ours],

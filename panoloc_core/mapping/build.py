@@ -15,7 +15,7 @@ from panoloc_core.errors import PanolocError, about, build_extra
 from panoloc_core.features.bands import sample_bands
 from panoloc_core.features.scene import SceneReader
 from panoloc_core.geometry.geodesy import distance_m, to_ecef
-from panoloc_core.inputs.panoramas import Panorama, Skipped
+from panoloc_core.inputs.panoramas import Skipped
 from panoloc_core.maps import schema
 from panoloc_core.maps.map import Map, read_manifest
 from panoloc_core.maps.places import Places
@@ -38,6 +38,7 @@ with build_extra():
     from panoloc_core.mapping.survey import Survey
     from panoloc_core.mapping.views import cut_views
     from panoloc_core.train.division import divide, read_labels
+    from panoloc_core.train.streets import positions_m
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +67,7 @@ def _build(writer: MapWriter, source: Path, table: Path | None, config: BuildCon
     skipped.require(source, len(found))
     place_model = given_model(config)
     labels = (
-        read_labels([one.name for one in found], _points_m(found), config.places) if config.places else {}
+        read_labels([one.name for one in found], positions_m(found), config.places) if config.places else {}
     )
     networks = Networks(config, sample_bands(source, found))
     with limit_threads(1):
@@ -74,7 +75,7 @@ def _build(writer: MapWriter, source: Path, table: Path | None, config: BuildCon
             items = extract_all(found, describe, networks.key, work, at_once, skipped)
         skipped.require(source, len(items))
         found = [item.panorama for item in items]
-        views = cut_views(items, _points_m(found), networks.extractor, config.seed, threads)
+        views = cut_views(items, positions_m(found), networks.extractor, config.seed, threads)
     log.info("Fitting the descriptor to the map")
     with limit_threads(threads):
         heads = fit_heads(networks, items, views, config.seed)
@@ -146,10 +147,6 @@ def _workers(networks: Networks, config: BuildConfig) -> AbstractContextManager[
     return cluster(
         config.ray, {name: one.onnx for name, one in networks.extracting.items()}, networks.settings
     )
-
-
-def _points_m(panoramas: list[Panorama]) -> Array:
-    return to_ecef(*np.transpose([panorama.position for panorama in panoramas]))
 
 
 def _datum(out: Path, poses: Array, ecef_m: Array) -> tuple[float, float]:

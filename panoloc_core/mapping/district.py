@@ -8,7 +8,7 @@ import numpy as np
 from panoloc_core.arrays import Array
 from panoloc_core.errors import PanolocError
 from panoloc_core.geometry.geodesy import bearing_deg, from_ecef, shifted, to_ecef
-from panoloc_core.geometry.rotations import attitudes_deg, enu_from_camera, wrap_deg
+from panoloc_core.geometry.rotations import attitudes_deg, enu_from_pose, wrap_deg
 from panoloc_core.geometry.sphere import rays
 from panoloc_core.localize.matching import guided
 from panoloc_core.mapping.adjust import Poses, adjust
@@ -18,7 +18,6 @@ from panoloc_core.mapping.headings import resolve_headings
 from panoloc_core.mapping.pairs import Pair, choose_pairs, match_pair
 from panoloc_core.progress import track_parallel
 
-ATTITUDE = ("heading_deg", "pitch_deg", "roll_deg")
 _CACHED = 64  # panoramas
 _SWAPPED = (5, 15.0, 30.0)  # pairs; and the median errors of their bearings, swapped and as given
 
@@ -35,10 +34,7 @@ def survey_district(
     lost = np.isnan(headings_deg) & ~linked
     pairs = [one for one in pairs if not (lost[one.a] or lost[one.b])]
 
-    fixed = {
-        one: (poses["up_m"][one], enu_from_camera(*(float(poses[name][one]) for name in ATTITUDE)))
-        for one in np.flatnonzero(held).tolist()
-    }
+    fixed = {one: (poses["up_m"][one], enu_from_pose(poses[one])) for one in np.flatnonzero(held).tolist()}
     refined = adjust(ecef_m, np.where(lost, 0, headings_deg), pairs, rays_of.__getitem__, fixed)
     found = poses.copy()
     points_m = shifted(ecef_m, refined.shifts_m)

@@ -52,7 +52,7 @@ def test_the_scores_know_the_place_and_the_weights_are_settings(demo, localizer)
     fixes = [localizer.localize(frame, CAMERA) for frame in frames]
     for name in ("semantic", "depth"):
         assert (
-            np.mean([np.mean(np.less(fix.scores[name], fix.scores[name][0])) for fix in fixes]) > 0.6
+            np.mean([np.mean(np.less(fix.scores[name], fix.scores[name][0])) for fix in fixes]) > 0.7
         )  # chance gives a half
     plain, heavy = (
         Localizer(localizer.map, Config(semantic_weight=weight, depth_weight=0))
