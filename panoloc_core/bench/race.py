@@ -13,8 +13,8 @@ from panoloc_core.geometry.geodesy import distance_m, to_ecef
 from panoloc_core.geometry.rotations import wrap_deg
 from panoloc_core.inputs.bag_truth import truth_topics
 from panoloc_core.inputs.bags import Bag
-from panoloc_core.inputs.frame import Frame, Frames, Truth
-from panoloc_core.inputs.frames import TABLE_SUFFIXES, FrameReader, TruthOf, is_bag
+from panoloc_core.inputs.frame import Frame, Frames, Truth, TruthOf
+from panoloc_core.inputs.frames import TABLE_SUFFIXES, FrameReader, is_bag
 from panoloc_core.inputs.tables import read_table
 from panoloc_core.progress import batched, track
 from panoloc_core.stopwatch import Stopwatch
@@ -26,11 +26,20 @@ Method = Callable[[Array, Frame], Guess]
 
 
 def open_frames(reader: FrameReader, path: Path) -> tuple[Frames, TruthOf]:
-    frames = reader.open([path])
-    table = path.suffix.lower() in TABLE_SUFFIXES and read_table(path)[0].position()
-    if table or (is_bag(path) and len(truth_topics(Bag(path))) == 1):
+    if path.exists() and _has_truth(path):
         return reader.with_truth(path)
-    return frames, lambda *_: None
+    return reader.open([path]), lambda *_: None
+
+
+def _has_truth(path: Path) -> bool:
+    if path.suffix.lower() not in TABLE_SUFFIXES:
+        return is_bag(path) and len(truth_topics(Bag(path))) == 1
+    for row in read_table(path, of_frames=True):
+        if row.position():
+            return True
+        if row.needs_position:
+            return False
+    return False
 
 
 def race(

@@ -15,7 +15,7 @@ from panoloc_core.evaluate.metrics import Outcome, answered, compare, summarize
 from panoloc_core.evaluate.places import summarize_places
 from panoloc_core.files import check_own, replacing
 from panoloc_core.inputs.frame import Truth
-from panoloc_core.inputs.frames import FrameReader
+from panoloc_core.inputs.frames import FrameReader, is_bag
 from panoloc_core.localize.localizer import Localizer, Result
 from panoloc_core.localize.output import check_fixes_target, write_fixes
 from panoloc_core.localize.retrieve import Retriever
@@ -69,7 +69,8 @@ class Evaluation:
         """Write fixes.csv, metrics.json and report.html, and return the metrics."""
         self.write_fixes()
         if not self._worst:
-            raise PanolocError(f"{source}: no usable frame has a true position; are the stamps on one clock?")
+            hint = "; are the stamps on one clock?" if is_bag(source) else " on the map"
+            raise PanolocError(f"{source}: no usable frame has a true position{hint}")
         metrics = summarize(self._outcomes, self._off_map) | {
             "places": self._map.cells and summarize_places(self._map.cells, self._outcomes, self._off_map),
             "without_truth": len(self._results) - len(self._outcomes) - len(self._off_map),
@@ -112,7 +113,10 @@ def evaluate(
     strangers = reader.open([off_map]) if off_map else None
     evaluation = Evaluation(localizer.map, localizer.config, out)
     for number, result in enumerate(localizer.localize_all(frames)):
-        evaluation.add(result, truth_of(number, result.frame))
+        if number in truth_of.off_map:
+            evaluation.add_off_map(result)
+        else:
+            evaluation.add(result, truth_of(number, result.frame))
     for result in localizer.localize_all(strangers, "Localizing off the map") if strangers else ():
         evaluation.add_off_map(result)
     return evaluation.write(truth, localizer.retriever)

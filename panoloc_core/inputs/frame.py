@@ -23,9 +23,24 @@ class Frame:
     name: str
     load: Callable[[], Array]  # RGB bytes, or a PanolocError
     camera: Camera | None  # None only where `load` fails
-    stamp_ns: int | None = None  # of a bag's frames
+    stamp_ns: int | None = None  # of a bag's frames, and a table's that have a time
     topic: str = ""
-    moment: Moment | None = None  # of a bag's or a video's frames
+    moment: Moment | None = None  # of a bag's or a video's frames, and a table's that have a time
+
+
+TruthOf = Callable[[int, Frame], Truth | None]  # from a frame's number and the frame
+
+
+@dataclass(frozen=True)
+class GroundTruth:
+    """What is known of an input's frames. It is no part of a `Frame`, so it cannot reach the localizer."""
+
+    lookup: TruthOf
+    off_map: frozenset[int] = frozenset()  # the numbers of the frames that must get no fix
+
+    def __call__(self, number: int, frame: Frame) -> Truth | None:
+        """None for a frame that is off the map, or whose position is unknown."""
+        return self.lookup(number, frame)
 
 
 def failed_frame(name: str, problem: object, stamp_ns: int | None = None, topic: str = "") -> Frame:

@@ -1,6 +1,7 @@
 """Camera frames from images, folders, tables, videos and bags."""
 
-from collections.abc import Callable, Iterator, Sequence
+import logging
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, count
@@ -12,15 +13,16 @@ from panoloc_core.config import Config
 from panoloc_core.errors import PanolocError, UnreadableImageError, about
 from panoloc_core.geometry.camera import Camera
 from panoloc_core.inputs.calibration import camera_from_exif, read_camera
-from panoloc_core.inputs.frame import BAG_SUFFIXES, Frame, Frames, Truth, failed_frame
+from panoloc_core.inputs.frame import BAG_SUFFIXES, Frame, Frames, GroundTruth, Truth, failed_frame
 from panoloc_core.inputs.images import find_images, read_rgb
 from panoloc_core.inputs.moment import Moment
 from panoloc_core.inputs.tables import Row, read_table
+from panoloc_core.inputs.times import read_stamps_ns
+
+log = logging.getLogger(__name__)
 
 TABLE_SUFFIXES = {".csv", ".tsv", ".txt"}
 VIDEO_SUFFIXES = {".mp4", ".mov", ".avi", ".mkv", ".webm", ".m4v"}
-
-TruthOf = Callable[[int, Frame], Truth | None]  # from a frame's number and the frame
 
 
 def is_bag(path: Path) -> bool:
@@ -56,22 +58,21 @@ class FrameReader:
         totals = [part.total for part in parts]
         return Frames(chain(*parts), None if None in totals else sum(filter(None, totals)))
 
-    def with_truth(self, path: Path, truth_topic: str | None = None) -> tuple[Frames, TruthOf]:
+    def with_truth(self, path: Path, truth_topic: str | None = None) -> tuple[Frames, GroundTruth]:
         """The frames of a table or a bag, and apart from them, their true positions."""
         if is_bag(path):
             from panoloc_core.inputs.bag_truth import BagTruth
             from panoloc_core.inputs.bags import Bag
 
             truth = BagTruth(Bag(path), truth_topic, self._config.gnss_topic)
-            return self._bag(path), lambda _, frame: truth.at(frame.stamp_ns or 0)
+            return self._bag(path), GroundTruth(lambda _, frame: truth.at(frame.stamp_ns or 0))
         if path.is_dir():
             raise PanolocError(f"{path}: the truth must be a table of images and their positions, or a bag")
-        rows, truths = read_table(path, required=("latitude", "longitude")), []
-        for row in rows:
-            if not (position := row.position()):
-                raise PanolocError(f"{row.where}: no true position")
-            truths.append(Truth(*position, row.number("heading")))
-        return Frames([self._row(path, row) for row in rows], len(rows)), lambda number, _: truths[number]
+        rows = _in_time_order(path, required=("latitude", "longitude"))
+        truths = [_truth(row) for row, _ in rows]
+        off_map = frozenset(number for number, (row, _) in enumerate(rows) if row.off_map)
+        frames = [self._row(path, row, stamp_ns) for row, stamp_ns in rows]
+        return Frames(frames, len(frames)), GroundTruth(lambda number, _: truths[number], off_map)
 
     def _bag(self, path: Path) -> Frames:
         from panoloc_core.inputs.bag_frames import BagFrames  # rosbags takes a while to load
@@ -90,18 +91,22 @@ class FrameReader:
             if not frames:
                 raise PanolocError(f"{path}: no images in this folder")
         elif path.suffix.lower() in TABLE_SUFFIXES:
-            frames = [self._row(path, row) for row in read_table(path)]
+            frames = [self._row(path, row, stamp_ns) for row, stamp_ns in _in_time_order(path)]
         elif path.suffix.lower() in VIDEO_SUFFIXES:
             return self._video(path)
         else:
             frames = [self._image(path, str(path))]
         return Frames(frames, len(frames))
 
-    def _row(self, table: Path, row: Row) -> Frame:
+    def _row(self, table: Path, row: Row, stamp_ns: int | None) -> Frame:
         hfov_deg = row.number("hfov")
         with about(row.where):
             own = None if hfov_deg is None else Camera.from_hfov(hfov_deg)
-        return self._image(table.parent / row.image, row.image, own)
+        frame = self._image(table.parent / row.image, row.image, own)
+        if stamp_ns is None:
+            return frame
+        moment = Moment(stamp_ns / 10**9, sequence=table, camera=row.text("camera"))
+        return replace(frame, stamp_ns=stamp_ns, moment=moment)
 
     def _image(self, path: Path, name: str, own: Camera | None = None) -> Frame:
         with about(path):
@@ -137,3 +142,30 @@ class FrameReader:
                 yield failed_frame(f"{path}#{index}", f"the video breaks off after {index} of {total} frames")
 
         return Frames(frames(), total or None)
+
+
+def _in_time_order(table: Path, required: tuple[str, ...] = ()) -> list[tuple[Row, int | None]]:
+    """A table's rows with their stamps. Equal times keep their order, and blank ones their place."""
+    rows = read_table(table, required, of_frames=True)
+    stamps_ns = read_stamps_ns(rows)
+    timed = [(row, stamp_ns) for row, stamp_ns in zip(rows, stamps_ns, strict=True) if stamp_ns is not None]
+    by_time = sorted(timed, key=lambda stamped: stamped[1])
+    if by_time != timed:
+        log.warning("%s: the rows are not in time order; they are localized and listed by time", table)
+    next_in_time = iter(by_time)
+    return [
+        (row, None) if stamp_ns is None else next(next_in_time)
+        for row, stamp_ns in zip(rows, stamps_ns, strict=True)
+    ]
+
+
+def _truth(row: Row) -> Truth | None:
+    if row.off_map:
+        return None
+    if position := row.position():
+        return Truth(*position, row.number("heading"))
+    if row.number("latitude") is not None or row.number("longitude") is not None:
+        raise PanolocError(f"{row.where}: no true position, as its latitude or its longitude is blank")
+    if row.needs_position:
+        raise PanolocError(f"{row.where}: no true position")
+    return None

@@ -23,6 +23,7 @@ _ALIASES = {
         "filepath",
         "photo",
         "panorama",
+        "sourcefile",
     ),
     "latitude": ("lat", "gpslatitude"),
     "longitude": ("lon", "lng", "long", "gpslongitude"),
@@ -39,6 +40,32 @@ _ALIASES = {
     "longituderef": ("gpslongituderef", "lonref", "ew"),
     "headingref": ("gpsimgdirectionref",),
 }
+TIME_UNITS_NS = {
+    **dict.fromkeys(("s", "sec", "secs", "seconds"), 10**9),
+    **dict.fromkeys(("ms", "msec", "millis", "milliseconds"), 10**6),
+    **dict.fromkeys(("us", "usec", "micros", "microseconds"), 10**3),
+    **dict.fromkeys(("ns", "nsec", "nanos", "nanoseconds"), 1),
+    **dict.fromkeys(("min", "minutes"), 60 * 10**9),
+    **dict.fromkeys(("h", "hours"), 3600 * 10**9),
+}
+_TIME_NAMES = (
+    "time",
+    "timestamp",
+    "stamp",
+    "datetime",
+    "subsecdatetimeoriginal",  # ExifTool's, before its twin in whole seconds
+    "datetimeoriginal",
+    "unixtime",
+    "utctime",
+    "gpstime",
+)
+# Only tables of frames have these. In any other table, columns of the same names are the user's own.
+_FRAME_ALIASES = {
+    "time": tuple(name + suffix for name in _TIME_NAMES for suffix in ("", "utc", *TIME_UNITS_NS)),
+    "date": ("dateutc", "utcdate"),
+    "camera": ("cameraid", "cameraname"),
+    "map": (),
+}
 FORMULA = ("=", "+", "-", "@", "\t", "\r")
 BLANKS = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
 
@@ -47,10 +74,20 @@ BLANKS = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
 class Row:
     where: str  # file and line, for messages
     cells: dict[str, str]
+    titles: dict[str, str]  # the table's columns, each with its title as the header spells it
 
     @property
     def image(self) -> str:
         return self.cells["image"].replace("\\", "/")
+
+    @property
+    def off_map(self) -> bool:
+        return self.text("map").lower() == "off"
+
+    @property
+    def needs_position(self) -> bool:
+        """Whether, in a table of true positions, a blank one is a mistake."""
+        return not self.off_map and "time" not in self.titles
 
     def text(self, column: str) -> str:
         """The inverse of `as_text`."""
@@ -93,25 +130,29 @@ def as_text(cell: str) -> str:
     return f"'{cell}" if cell.startswith(FORMULA) else cell
 
 
-def read_table(path: Path, required: tuple[str, ...] = ()) -> list[Row]:
-    """The rows under the first line that names an image column, with columns under their usual names."""
+def read_table(path: Path, required: tuple[str, ...] = (), *, of_frames: bool = False) -> list[Row]:
+    """The rows under the first line that names an image column, with columns under their usual names.
+
+    A table `of_frames` may also have the columns time, date, camera and map.
+    """
+    known = _ALIASES | _FRAME_ALIASES if of_frames else _ALIASES
     try:
         if path.stat().st_size > MAX_TABLE_BYTES:
             raise PanolocError(f"{path}: a table may have at most {MAX_TABLE_BYTES // 10**6} MB")
-        return _parse(path, path.read_text(encoding="utf-8-sig"), required)
+        return _parse(path, path.read_text(encoding="utf-8-sig"), required, known)
     except UnicodeDecodeError as error:
         raise PanolocError(f"{path}: not UTF-8 text; save it as 'CSV UTF-8'") from error
     except (OSError, csv.Error) as error:
         raise PanolocError(f"{path}: cannot read the table: {explain(error)}") from error
 
 
-def _parse(path: Path, text: str, required: tuple[str, ...]) -> list[Row]:
+def _parse(path: Path, text: str, required: tuple[str, ...], known: dict[str, tuple[str, ...]]) -> list[Row]:
     headers = [
         (columns, delimiter, index)
         for index, line in enumerate(text.split("\n", _HEADER_WITHIN_ROWS)[:_HEADER_WITHIN_ROWS])
         for delimiter in ",;\t|"
         if "image"
-        in (columns := _columns(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))))
+        in (columns := _columns(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)), known))
     ]
     if not headers:
         raise PanolocError(f"{path}: no header with an 'image' column")
@@ -122,9 +163,10 @@ def _parse(path: Path, text: str, required: tuple[str, ...]) -> list[Row]:
     body = io.StringIO(text.split("\n", skipped)[-1])
     reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True, strict=False)
     header, rows = next(reader), []
-    for index in columns.values():
-        if re.search(r"\b(rad|radians|ft|feet|gon)\b", header[index].lower()):
-            raise PanolocError(f"{path}: column {header[index]!r} must be in degrees or metres")
+    titles = {name: header[index] for name, index in columns.items()}
+    for title in titles.values():
+        if re.search(r"\b(rad|radians|ft|feet|gon)\b", title.lower()):
+            raise PanolocError(f"{path}: column {title!r} must be in degrees or metres")
     for cells in reader:
         if cells == header or not "".join(cells).strip() or (cells[0].startswith("#") and len(cells) == 1):
             continue
@@ -134,17 +176,17 @@ def _parse(path: Path, text: str, required: tuple[str, ...]) -> list[Row]:
         named = {name: cells[index].strip() for name, index in columns.items() if index < len(cells)}
         if not named.get("image") or "\n" in "".join(named.values()):
             raise PanolocError(f"{where}: the row names no image, or has a quote that is not closed")
-        rows.append(Row(where, named))
+        rows.append(Row(where, named, titles))
     if not rows:
         raise PanolocError(f"{path}: no rows under the header")
     return rows
 
 
-def _columns(header: list[str]) -> dict[str, int]:
+def _columns(header: list[str], known: dict[str, tuple[str, ...]]) -> dict[str, int]:
     """Where each known column is. "Heading (deg)" and "file_name" count; a usual name beats an alias."""
     names = [re.sub(r"[(\[].*|[_ ](deg|degrees|m)\s*$|[^a-z]", "", cell.lower()) for cell in header]
     return {
         column: names.index(found)
-        for column, aliases in _ALIASES.items()
+        for column, aliases in known.items()
         if (found := next((name for name in (column, *aliases) if name in names), None))
     }
