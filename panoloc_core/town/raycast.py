@@ -12,6 +12,7 @@ from panoloc_core.town.surfaces import Floats, Quads
 
 _AZIMUTH_BINS = 2048
 _SLACK = 1e-4
+_FIRST_CULL_M = 15.0  # about a street's width: nearer than this, few quads are hidden
 
 
 class Hits(NamedTuple):
@@ -28,6 +29,7 @@ def cast(quads: Quads, atlas: Atlas, origin_enu: Floats, rays_enu: Floats) -> Hi
 
     The rays are sorted by azimuth and the quads by distance, so each quad meets only the rays
     in its own azimuth and elevation range that have not already ended in front of it.
+    Each time the distance doubles, the skyline so far is measured, and quads below it are skipped.
     """
     flat = rays_enu.reshape(3, -1)
     bins = np.minimum(_azimuth_bin(np.arctan2(flat[1], flat[0])), _AZIMUTH_BINS - 1).astype(np.uint16)
@@ -40,10 +42,14 @@ def cast(quads: Quads, atlas: Atlas, origin_enu: Floats, rays_enu: Floats) -> Hi
         range_m, u, v = _intersect(planes[0].tolist(), x, y, z)
         range_m[~(range_m > 0)] = np.inf
         quad = np.zeros(len(order), np.intp)
+        skyline, next_cull_m = [-1.0] * _AZIMUTH_BINS, _FIRST_CULL_M
         for index in (1 + np.argsort(nearest_m[1:], kind="stable")).tolist():
+            if nearest_m[index] > next_cull_m:
+                skyline = _skyline(z, range_m > nearest_m[index], starts)
+                next_cull_m = 2 * nearest_m[index]
             for first, last in _unwrap(first_bin[index], last_bin[index]):
                 span = slice(starts[first], starts[last + 1])
-                if span.start == span.stop:
+                if span.start == span.stop or highest[index] + _SLACK < min(skyline[first : last + 1]):
                     continue
                 open_rays = (range_m[span] > nearest_m[index]) & (z[span] >= lowest[index])
                 rays = (open_rays & (z[span] <= highest[index])).nonzero()[0] + span.start
@@ -59,6 +65,15 @@ def cast(quads: Quads, atlas: Atlas, origin_enu: Floats, rays_enu: Floats) -> Hi
     unsort[order] = np.arange(len(order))
     unsort = unsort.reshape(rays_enu.shape[1:])
     return Hits(range_m[unsort], quad[unsort], u[unsort], v[unsort])
+
+
+def _skyline(z: Floats, is_open: NDArray[np.bool_], starts: list[int]) -> list[float]:
+    """Per azimuth bin, the least z of the rays that have not ended yet; infinite if all have."""
+    open_z = np.where(is_open, z, np.float32(np.inf))
+    has_rays = np.diff(starts) > 0
+    skyline = np.full(_AZIMUTH_BINS, np.inf)
+    skyline[has_rays] = np.minimum.reduceat(open_z, np.array(starts[:-1])[has_rays])
+    return list(skyline.tolist())
 
 
 def _planes(quads: Quads, origin_enu: Floats) -> Floats:

@@ -15,7 +15,7 @@ from panoloc_core.town.raycast import Hits, cast
 from panoloc_core.town.shadows import shadow_map
 from panoloc_core.town.surfaces import Floats, Quads
 
-__all__ = ["DUSK", "NOON", "OVERCAST", "Category", "Light", "View", "render"]
+__all__ = ["DUSK", "NOON", "OVERCAST", "Category", "Light", "View", "render", "render_quads", "scene_quads"]
 
 _MAX_SIDE_PX = 32766
 _MAX_RANGE_M = 1000.0
@@ -43,8 +43,17 @@ def render(
         raise ValueError(f"origin_enu must be a finite (x, y, z) above the ground, got {origin.tolist()}")
     if traffic_seed < 0:
         raise ValueError(f"traffic_seed must not be negative, got {traffic_seed}")
+    return render_quads(town, scene_quads(town, traffic_seed), origin, rays_enu, light)
+
+
+def scene_quads(town: Town, traffic_seed: int) -> Quads:
+    """The town's fixed surfaces, ground first, and one day's traffic."""
+    return Quads.stack([*town.quads, *town.traffic.arrange(town.kerbs, (town.seed, traffic_seed))])
+
+
+def render_quads(town: Town, quads: Quads, origin: Floats, rays_enu: ArrayLike, light: Light) -> View:
+    """`render`, for a caller that keeps `scene_quads` between views. It may leave out any but the ground."""
     rays, blank = _ray_planes(rays_enu)
-    quads = Quads.stack([*town.quads, *town.traffic.arrange(town.kerbs, (town.seed, traffic_seed))])
     hits = cast(quads, town.atlas, origin, rays)
     hits.range_m[blank] = np.inf
     sky = np.isinf(hits.range_m)

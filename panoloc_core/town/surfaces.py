@@ -89,6 +89,10 @@ class Quads:
         labels = np.array(category, np.uint8)
         return Quads(geometry[0], geometry[1], geometry[2], np.array(texture, np.intp), labels)
 
+    def take(self, rows: NDArray[np.intp]) -> Quads:
+        geometry = self.corner_enu[rows], self.right_enu[rows], self.up_enu[rows]
+        return Quads(*geometry, self.texture[rows], self.category[rows])
+
     def corners_enu(self) -> Floats:
         """(N, 4, 3) corners, in order round each quad."""
         corner, right, up = self.corner_enu, self.right_enu, self.up_enu
