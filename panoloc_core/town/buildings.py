@@ -13,7 +13,7 @@ from panoloc_core.town.style import BuildingStyle, TownStyle
 from panoloc_core.town.surfaces import Frame, Quad, upright
 
 TERRACE_DEPTH_M = 10.0
-_FACADE_PX_PER_M = 24
+FACADE_PX_PER_M = 24
 _BUILT = Category.CONSTRUCTION
 
 
@@ -25,7 +25,7 @@ def build_terrace(
     quads, x_m = [], 0.0
     for index, width_m in enumerate((shares / shares.sum() * length_m).tolist()):
         style, set_back_m = BuildingStyle.draw(rng, town), rng.uniform(0.0, 0.8)
-        building = _building(
+        building = build_building(
             rng, style, textures, width_m, TERRACE_DEPTH_M - set_back_m, on_corner and not index
         )
         quads += Frame((x_m, set_back_m), (1, 0)).place(building)
@@ -33,33 +33,44 @@ def build_terrace(
     return quads
 
 
-def _building(
+def build_building(
     rng: np.random.Generator,
     style: BuildingStyle,
     textures: Textures,
     width_m: float,
     depth_m: float,
     corner: bool,
+    shop_rng: np.random.Generator | None = None,
 ) -> list[Quad]:
+    """One building from x = 0 to `width_m` that faces -y, and on a corner also -x.
+
+    A `shop_rng` decides the ground floor alone, so that a shop can change while its building stays.
+    """
     z_m = (0.0, style.height_m)
     wall = textures.add(paint_wall(rng, style, (depth_m, style.height_m), 8))
     quads = [
-        *_front(rng, style, textures, width_m),
+        *_front(rng, style, textures, width_m, shop_rng),
         upright((width_m, 0), (width_m, depth_m), z_m, wall, _BUILT),
         upright((width_m, depth_m), (0, depth_m), z_m, wall, _BUILT),
         Quad((0, 0, style.height_m), (width_m, 0, 0), (0, depth_m, 0), wall, _BUILT),
     ]
     if corner:
-        return quads + Frame((0, depth_m), (0, -1)).place(_front(rng, style, textures, depth_m))
+        return quads + Frame((0, depth_m), (0, -1)).place(_front(rng, style, textures, depth_m, shop_rng))
     return [*quads, upright((0, depth_m), (0, 0), z_m, wall, _BUILT)]
 
 
-def _front(rng: np.random.Generator, style: BuildingStyle, textures: Textures, width_m: float) -> list[Quad]:
+def _front(
+    rng: np.random.Generator,
+    style: BuildingStyle,
+    textures: Textures,
+    width_m: float,
+    shop_rng: np.random.Generator | None = None,
+) -> list[Quad]:
     """A façade on y = 0 with its awnings, cornice and gable."""
     top_m = style.height_m
-    canvas = paint_wall(rng, style, (width_m, top_m), _FACADE_PX_PER_M)
+    canvas = paint_wall(rng, style, (width_m, top_m), FACADE_PX_PER_M)
     paint_storeys(canvas, rng, style)
-    quads = build_ground_floor(canvas, rng, style, textures)
+    quads = build_ground_floor(canvas, shop_rng or rng, style, textures)
     quads.append(upright((0, 0), (width_m, 0), (0, top_m), textures.add(canvas), _BUILT))
     if style.material != "glass":
         trim = textures.add(Canvas((1, 1), 1, shade(style.trim, 0.95)))

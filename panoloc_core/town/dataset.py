@@ -3,9 +3,10 @@
 import csv
 import math
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -20,13 +21,15 @@ from panoloc_core.progress import track
 from panoloc_core.town import bag
 from panoloc_core.town.layout import Town
 from panoloc_core.town.render import NOON, OVERCAST, View, render
+from panoloc_core.town.surfaces import Vec2
 
 DATUM = Datum(47.0, 8.0)
 PANORAMA_HEIGHT_M = 2.3
 CAMERA_HEIGHT_M = 1.8
 HFOV_DEG = 90.0
 FRAME_SIZE = (640, 360)
-_LANE_M = 1.5
+JPEG_QUALITY = 92
+LANE_M = 1.5
 _CORNER_M = 5.0
 
 
@@ -37,10 +40,30 @@ class Station:
     heading_deg: float
 
 
+class Odometry(NamedTuple):
+    """A pose by dead reckoning, in the frame of the drive's first station."""
+
+    x_m: float
+    y_m: float
+    yaw_rad: float
+
+
+class BagFrame(NamedTuple):
+    elapsed_ns: int
+    image: Path
+    station: Station
+    odometry: Odometry
+
+
 def panorama_stations(town: Town, spacing_m: float = 8.0) -> list[Station]:
     """Along every centre line, facing anywhere, so that no mistake in a convention can cancel."""
+    return stations_along(town.streets, spacing_m)
+
+
+def stations_along(streets: Iterable[tuple[Vec2, Vec2]], spacing_m: float) -> list[Station]:
+    """`panorama_stations`, for any centre lines."""
     random, stations = np.random.default_rng(0), list[Station]()
-    for start, end in town.streets:
+    for start, end in streets:
         for east_m, north_m in np.linspace(start, end, round(math.dist(start, end) / spacing_m) + 1).tolist():
             if all(math.dist((east_m, north_m), (s.east_m, s.north_m)) > spacing_m / 2 for s in stations):
                 stations.append(Station(east_m, north_m, float(random.uniform(0, 360))))
@@ -49,8 +72,8 @@ def panorama_stations(town: Town, spacing_m: float = 8.0) -> list[Station]:
 
 def drive_stations(town: Town, step_m: float = 5.0) -> list[Station]:
     """Once round the outer streets, anticlockwise in the right lane, with rounded corners."""
-    west, east = town.grid_x_m[0] - _LANE_M, town.grid_x_m[-1] + _LANE_M
-    south, north = town.grid_y_m[0] - _LANE_M, town.grid_y_m[-1] + _LANE_M
+    west, east = town.grid_x_m[0] - LANE_M, town.grid_x_m[-1] + LANE_M
+    south, north = town.grid_y_m[0] - LANE_M, town.grid_y_m[-1] + LANE_M
     points = []
     for quarter, corner in enumerate([(east, south), (east, north), (west, north), (west, south)]):
         angles = np.radians(90 * quarter + np.linspace(-90, 0, 10))
@@ -97,7 +120,7 @@ def render_frame(
 def write_dataset(out: Path, seed: int = 3, blocks: int = 2) -> None:
     """Write panoramas/, drive.csv, drive-bag/, off-map.csv, and truth/ with masks and depth."""
     town, elsewhere = Town.generate(seed, blocks), Town.generate(seed + 1, 1)
-    _write_set(out, "panoramas", panorama_stations(town), lambda at: render_panorama(town, at))
+    write_panoramas(out, town, panorama_stations(town))
     _write_set(out, "drive", drive_stations(town), lambda at: render_frame(town, at))
     _write_bag(out, drive_stations(town))
     far_away = [
@@ -105,6 +128,11 @@ def write_dataset(out: Path, seed: int = 3, blocks: int = 2) -> None:
     ]
     places = {shifted: at for at, shifted in far_away}
     _write_set(out, "off-map", list(places), lambda at: render_frame(elsewhere, places[at]))
+
+
+def write_panoramas(out: Path, town: Town, stations: list[Station]) -> None:
+    """Write panoramas/ with its positions.csv, and their masks and depth in truth/."""
+    _write_set(out, "panoramas", stations, lambda at: render_panorama(town, at))
 
 
 def _write_set(out: Path, name: str, stations: list[Station], shoot: Callable[[Station], View]) -> None:
@@ -124,11 +152,20 @@ def _write_bag(out: Path, stations: list[Station]) -> None:
     camera = replace(
         Camera.from_hfov(HFOV_DEG).resized(*FRAME_SIZE), placement=Placement(up_m=CAMERA_HEIGHT_M)
     )
+    frames = [
+        BagFrame(number * bag.PERIOD_NS, out / f"drive/{number:04}.jpg", at, Odometry(*odometry))
+        for number, (at, odometry) in enumerate(zip(stations, drifting_odometry(stations), strict=True))
+    ]
+    write_drive_bag(out, camera, frames)
+
+
+def write_drive_bag(out: Path, camera: Camera, frames: Sequence[BagFrame]) -> None:
+    """Write drive-bag/ with the camera's mounting and images, odometry, and the truth as GNSS fixes."""
     records = [bag.mounting_record("camera", camera)]
-    for number, (at, odometry) in enumerate(zip(stations, drifting_odometry(stations), strict=True)):
-        time_ns, jpeg = bag.START_NS + number * bag.PERIOD_NS, (out / f"drive/{number:04}.jpg").read_bytes()
+    for elapsed_ns, image, at, odometry in frames:
+        time_ns = bag.START_NS + elapsed_ns
         records.append(bag.odometry_record(time_ns, *odometry))
-        records += bag.camera_records("camera", time_ns, camera, jpeg)
+        records += bag.camera_records("camera", time_ns, camera, image.read_bytes())
         records.append(bag.truth_record(time_ns, *DATUM.to_geodetic(at.east_m, at.north_m)))
     shutil.rmtree(out / "drive-bag", ignore_errors=True)
     bag.write_bag(out / "drive-bag", records)
@@ -138,7 +175,7 @@ def write_view(view: View, image: Path, truth: Path) -> None:
     """The image, and in `truth` its mask and its depth in centimetres."""
     for folder in (image.parent, truth):
         folder.mkdir(parents=True, exist_ok=True)
-    Image.fromarray(view.rgb).save(image, quality=92)
+    Image.fromarray(view.rgb).save(image, quality=JPEG_QUALITY)
     depth_cm = np.where(view.depth_m < 655, view.depth_m * 100, 0).round().astype(np.uint16)
     for kind, values in (("mask", view.mask), ("depth", depth_cm)):
         (truth / f"{image.stem}-{kind}.png").write_bytes(cv2.imencode(".png", values)[1].tobytes())

@@ -53,18 +53,20 @@ class Town:
         quads = [build_ground(rng, textures, xs_m, ys_m)]
         kerbs = []
         for (west, east), (south, north) in product(pairwise(xs_m), pairwise(ys_m)):
-            for frame, length_m in _sides([(west, south), (east, south), (east, north), (west, north)]):
+            for frame, length_m in rectangle_sides(
+                [(west, south), (east, south), (east, north), (west, north)]
+            ):
                 terrace_m = length_m - 2 * building_line_m - TERRACE_DEPTH_M
                 terrace = build_terrace(rng, style, textures, terrace_m, on_corner=True)
                 quads += frame.at(building_line_m, building_line_m).place(terrace)
-                kerbs.append(_kerb(frame, 0.0, length_m))
+                kerbs.append(left_kerb(frame, 0.0, length_m))
         ring = [(xs_m[0], ys_m[-1]), (xs_m[-1], ys_m[-1]), (xs_m[-1], ys_m[0]), (xs_m[0], ys_m[0])]
         junctions_m = (xs_m, [-y for y in ys_m[::-1]], [-x for x in xs_m[::-1]], ys_m)
-        for (frame, length_m), along_m in zip(_sides(ring), junctions_m, strict=True):
+        for (frame, length_m), along_m in zip(rectangle_sides(ring), junctions_m, strict=True):
             overrun_m = building_line_m + 1.0
             terrace = build_terrace(rng, style, textures, length_m + 2 * overrun_m, on_corner=False)
             quads += frame.at(-overrun_m, building_line_m).place(terrace)
-            kerbs += [_kerb(frame, start - along_m[0], end - start) for start, end in pairwise(along_m)]
+            kerbs += [left_kerb(frame, start - along_m[0], end - start) for start, end in pairwise(along_m)]
         quads += build_furniture(rng, style, textures, kerbs)
         traffic = Traffic.design(rng, textures)
         return Town(seed, xs_m, ys_m, tuple(quads), tuple(kerbs), traffic, Atlas.pack(textures.canvases))
@@ -75,14 +77,14 @@ def _centre_lines_m(rng: np.random.Generator, blocks: int) -> tuple[float, ...]:
     return tuple(float(line_m) for line_m in lines_m - lines_m[-1] / 2)
 
 
-def _sides(corners_enu: list[Vec2]) -> Iterator[tuple[Frame, float]]:
+def rectangle_sides(corners_enu: list[Vec2]) -> Iterator[tuple[Frame, float]]:
     """The frame and length of each side of a rectangle."""
     for (x0, y0), (x1, y1) in pairwise([*corners_enu, corners_enu[0]]):
         length_m = abs(x1 - x0) + abs(y1 - y0)
         yield Frame((x0, y0), ((x1 - x0) / length_m, (y1 - y0) / length_m)), length_m
 
 
-def _kerb(centre_line: Frame, junction_m: float, length_m: float) -> Kerb:
+def left_kerb(centre_line: Frame, junction_m: float, length_m: float) -> Kerb:
     """The left-hand kerb from one junction to the next."""
     frame = centre_line.at(junction_m + ROAD_HALF_WIDTH_M, ROAD_HALF_WIDTH_M)
     return Kerb(frame, length_m - 2 * ROAD_HALF_WIDTH_M)

@@ -39,7 +39,7 @@ def build_ground_floor(
     for unit in range(units):
         x_m, width_m = unit * unit_m + 0.4, unit_m - 0.8
         if rng.random() < 0.3:
-            _home(canvas, rng, style, x_m, width_m)
+            paint_home(canvas, rng, style, x_m, width_m)
             continue
         colour = vivid(rng)
         _shop(canvas, rng, x_m, width_m, colour)
@@ -58,7 +58,9 @@ def _door(canvas: Canvas, x_m: float, colour: Colour, frame: Colour) -> None:
     canvas.rect(x_m + 0.95, 1.0, 0.09, 0.12, (225, 195, 110))
 
 
-def _home(canvas: Canvas, rng: np.random.Generator, style: BuildingStyle, x_m: float, width_m: float) -> None:
+def paint_home(
+    canvas: Canvas, rng: np.random.Generator, style: BuildingStyle, x_m: float, width_m: float
+) -> None:
     bays = max(2, int(width_m / 2))
     door_bay = rng.integers(bays)
     for bay in range(bays):
