@@ -39,6 +39,7 @@ setup(
         "pydantic>=2.5",
         "pygeomag>=1.1",
         "pyproj>=3.3",
+        "python-dateutil>=2.8.2",
         "pyyaml>=5.4",
         "rich>=13",
         "rosbags>=0.11",

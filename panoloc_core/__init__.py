@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from panoloc_core.config import BuildConfig, Config
     from panoloc_core.errors import PanolocError
+    from panoloc_core.fix import Fix
     from panoloc_core.geometry.camera import Camera
     from panoloc_core.geometry.mounting import Placement
     from panoloc_core.inputs.calibration import read_camera
     from panoloc_core.inputs.moment import Moment, Prior
-    from panoloc_core.localize.fix import Fix
-    from panoloc_core.localize.localizer import Localizer
+    from panoloc_core.localizer import Localizer
     from panoloc_core.mapping.add import add_panoramas
     from panoloc_core.mapping.build import build_map
 
@@ -35,8 +35,8 @@ _HOMES = {
     "BuildConfig": "config",
     "Camera": "geometry.camera",
     "Config": "config",
-    "Fix": "localize.fix",
-    "Localizer": "localize.localizer",
+    "Fix": "fix",
+    "Localizer": "localizer",
     "Moment": "inputs.moment",
     "Prior": "inputs.moment",
     "PanolocError": "errors",

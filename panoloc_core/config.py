@@ -23,7 +23,8 @@ LocalFeatures = Literal["aliked", "sift"]
 Runtime = Literal["auto", "onnx", "tensorrt"]
 Layers = Literal["auto", "head", "last-stage"]
 Device = Literal["auto", "cpu"]
-DEFAULT_MODEL = "dinov2-small"
+Backbone = Literal["dinov2-with-registers-small", "dinov2-small"]  # whose tokens verification can read
+DEFAULT_MODEL: Backbone = "dinov2-with-registers-small"
 _LAUNCH_ONLY = ("map", "use_sim_time")
 
 
@@ -61,7 +62,7 @@ class Config(_Settings):
         default="auto", description="tensorrt, onnx, or auto for TensorRT where it works"
     )
     cameras: str = Field(default="", description="Image topics, separated by commas; empty finds the cameras")
-    track: bool = Field(default=True, description="Follow the vehicle through bags, videos and live frames")
+    track: bool = Field(default=True, description="Follow the vehicle through sequences and live frames")
     max_speed_mps: float = Field(
         default=40.0, ge=0.1, le=150.0, description="Bounds a step that has no odometry"
     )

@@ -6,7 +6,7 @@ from typing import Any
 from panoloc_core.evaluate.run import evaluate
 from panoloc_core.files import claim_folder
 from panoloc_core.inputs.frames import CameraOptions, FrameReader
-from panoloc_core.localize.localizer import Localizer
+from panoloc_core.localizer import Localizer
 from panoloc_core.mapping.build import build_map
 from panoloc_core.town.dataset import write_dataset
 

@@ -13,10 +13,10 @@ from std_msgs.msg import Header
 
 from panoloc_core.arrays import Array
 from panoloc_core.errors import PanolocError
+from panoloc_core.estimation.retrieval import Candidates, Retrieval
 from panoloc_core.features.keypoints import Keypoints
 from panoloc_core.geometry import grid
 from panoloc_core.geometry.mounting import Placement
-from panoloc_core.localize.retrieve import Candidates, Retrieval
 from panoloc_core.maps import landmarks
 from panoloc_core.maps.map import Map
 from panoloc_core.maps.schema import MODALITIES
@@ -56,6 +56,7 @@ def to_messages(handoff: Handoff, map_: Map, map_frame: str) -> tuple[PointCloud
         descriptor=retrieval.descriptor[None],
         keypoints=_packed(retrieval.keypoints)[None],
         centre_deg=np.array([retrieval.centre_deg]),
+        grid=np.array([[*grid.GRIDS.values()].index(retrieval.grid)], np.uint8),
         placement=np.array([astuple(retrieval.placement or Placement())], float),
         ms=np.array([[handoff.ms[stage] for stage in STAGES]]),
         ticket=ticket,
@@ -112,11 +113,12 @@ class HandoffListener:
         if frame["map"][0] != self._node.map.fingerprint:
             raise PanolocError("the two nodes have different maps")
         retrieval = Retrieval(
-            frame["tokens"].reshape(grid.ROWS, -1, self._node.map.places.token_width),
+            frame["tokens"].reshape(grid.ROWS, -1, self._node.map.database.token_width),
             float(frame["centre_deg"][0]),
             frame["descriptor"],
             Keypoints(*np.hsplit(frame["keypoints"].reshape(-1, 2 + landmarks.WIDTH)[1:], [2])),
             Candidates(*(candidates[name][:, 0] for name in ("panorama", "window", "similarity"))),
+            [*grid.GRIDS.values()][frame["grid"][0]],
             Placement(*frame["placement"].tolist()),
             {name: features[name] for name in MODALITIES if name in features},
             frame.get("code"),

@@ -21,7 +21,7 @@ from panoloc_core.inputs.bag_truth import BagTruth, truth_topics
 from panoloc_core.inputs.bags import Bag
 from panoloc_core.inputs.frame import Frame, Truth
 from panoloc_core.inputs.messages import stamp_ns
-from panoloc_core.localize.localizer import Result
+from panoloc_core.outputs.result import Result
 from panoloc_ros.node import NodeConfig, PanolocNode
 from panoloc_ros.status import read_result
 

@@ -9,9 +9,9 @@ from sensor_msgs.msg import NavSatFix, NavSatStatus
 from std_msgs.msg import Header
 
 from panoloc_core.arrays import Array
+from panoloc_core.fix import Fix, Tracked
 from panoloc_core.geometry.geodesy import to_ecef
 from panoloc_core.geometry.rotations import yaw_quaternion, yaw_rad
-from panoloc_core.localize.fix import Fix, Tracked
 from panoloc_core.maps.map import Map
 
 DEFAULT_ALTITUDE_M = 0.0
@@ -66,7 +66,7 @@ def map_from_odom(tracked: Tracked, odometry: tuple[float, float, float], map_: 
 
 def panorama_points(map_: Map, panoramas: Array) -> dict[str, Array]:
     """The columns of a cloud of panoramas in the map frame."""
-    x, y = map_.datum.to_enu(map_.places.ecef_m[panoramas]).astype(np.float32).T
+    x, y = map_.datum.to_enu(map_.database.ecef_m[panoramas]).astype(np.float32).T
     return {"x": x, "y": y, "z": np.zeros_like(x), "panorama": panoramas.astype(np.int32)}
 
 

@@ -9,11 +9,11 @@ from sensor_msgs.msg import Image, PointCloud2
 from tf2_ros import Buffer, TransformListener
 
 from panoloc_core.errors import PanolocError, about
+from panoloc_core.estimation.retrieval import Retriever
 from panoloc_core.evaluate.pictures import fit_height
 from panoloc_core.inputs.messages import decode_image
 from panoloc_core.inputs.topics import choose_cameras, image_topics
 from panoloc_core.labels import MASK_COLOURS
-from panoloc_core.localize.retrieve import Retriever
 from panoloc_core.maps.map import Map
 from panoloc_core.runtime.cuda import GpuError
 from panoloc_core.stopwatch import Stopwatch

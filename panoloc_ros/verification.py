@@ -15,9 +15,9 @@ from tf2_ros import TransformBroadcaster
 
 from panoloc_core.errors import PanolocError
 from panoloc_core.evaluate.pictures import beside_match
+from panoloc_core.fix import Fix
 from panoloc_core.inputs.messages import stamp_ns
-from panoloc_core.localize.fix import Fix
-from panoloc_core.localize.verify import Verifier
+from panoloc_core.localizer import Localizer
 from panoloc_core.maps.map import Map
 from panoloc_core.stopwatch import Stopwatch
 from panoloc_ros import poses
@@ -56,7 +56,7 @@ class VerificationNode(PanolocNode):
             PointCloud2, "panoramas", QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         )
         self.follow_map(self._use_map)
-        self._motion = MotionInput(self, self._config, lambda *pose: self._verifier.hint(*pose))
+        self._motion = MotionInput(self, self._config, lambda *pose: self._localizer.hint(*pose))
         if self._config.publish_tf:
             self._transforms = TransformBroadcaster(self)
             self.every(_TF_PERIOD_S, self._send_correction)
@@ -68,20 +68,20 @@ class VerificationNode(PanolocNode):
         self.every(1.0, lambda: self._diagnostics.publish({"fixes": self._health()}))
 
     def _use_map(self, map_: Map) -> None:
-        self._verifier = Verifier(map_, self._config)
+        self._localizer = Localizer(map_, self._config, retrieves=False)
         self._correction: Any = None  # from odom to the map, and the odometry's epoch in which it holds
-        points = poses.panorama_points(map_, np.arange(len(map_.places)))
+        points = poses.panorama_points(map_, np.arange(len(map_.database)))
         self._panoramas.publish(to_cloud(Header(frame_id=self._config.map_frame), **points))
         latitude, longitude = map_.meta.datum
         self.get_logger().info(
-            f"{len(map_.places)} panoramas; the map's datum is {latitude:.8f}, {longitude:.8f}"
+            f"{len(map_.database)} panoramas; the map's datum is {latitude:.8f}, {longitude:.8f}"
         )
 
     def _on_frame(self, frame: Handoff) -> None:
         watch, stamp = Stopwatch(), frame.header.stamp
         moment = self._motion.log.moment(stamp_ns(frame.header), "", frame.camera)
         fix, in_map = (
-            self._verifier.verify(frame.retrieval, watch, moment if moment.time_s else None),
+            self._localizer.verify(frame.retrieval, watch, moment if moment.time_s else None),
             Header(stamp=stamp, frame_id=self._config.map_frame),
         )
         self._frame_s, self._problem, self._confidence = time.monotonic(), "", fix.confidence

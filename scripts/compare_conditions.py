@@ -14,7 +14,7 @@ import typer
 from panoloc_core import Localizer
 from panoloc_core.evaluate.metrics import compare, summarize
 from panoloc_core.inputs.frames import CameraOptions, FrameReader
-from panoloc_core.localize.localizer import Result
+from panoloc_core.outputs.result import Result
 from panoloc_core.progress import track
 
 

@@ -52,7 +52,7 @@ class Cached:
             band = read_band(panorama)
             return self.trunk.cylinder(band) if column is None else self.trunk.view(gnomonic(band, column))
 
-        columns = grid.window_centres(views).tolist() if views else [None]
+        columns = grid.WIDE.window_centres(views).tolist() if views else [None]
         parts = [self._get(partial(part, column), identity(panorama), column) for column in columns]
         return np.stack(parts) if views else parts[0]
 

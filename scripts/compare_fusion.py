@@ -6,6 +6,7 @@ Each row's weights are chosen on views that are cut from the map's panoramas and
 95% of the gains over RGB alone when the queries' places are resampled.
 """
 
+from dataclasses import replace
 from itertools import starmap
 from pathlib import Path
 
@@ -13,6 +14,9 @@ import numpy as np
 import typer
 
 from panoloc_core import Config
+from panoloc_core.estimation import fusion
+from panoloc_core.estimation.reranking import token_agreement
+from panoloc_core.estimation.retrieval import SAME_SPOT_M, Retriever
 from panoloc_core.features.bands import read_band
 from panoloc_core.features.masks import resized_labels
 from panoloc_core.features.scene import windows
@@ -21,9 +25,6 @@ from panoloc_core.geometry import grid
 from panoloc_core.geometry.geodesy import distance_m, to_ecef
 from panoloc_core.inputs.frames import CameraOptions, FrameReader
 from panoloc_core.inputs.panoramas import Skipped, read_panoramas
-from panoloc_core.localize import fusion
-from panoloc_core.localize.agreement import token_agreement
-from panoloc_core.localize.retrieve import SAME_SPOT_M, Retriever
 from panoloc_core.mapping.scenery import choose_weights
 from panoloc_core.maps.map import Map
 from panoloc_core.progress import track
@@ -40,44 +41,46 @@ TOP, VIEWS = 10, 448
 SIZE = (grid.WINDOW_COLUMNS * grid.STORED_PX, grid.ROWS * grid.STORED_PX)
 
 
-def pixelwise(places, retrieval, panorama, first_column):
+def pixelwise(database, retrieval, panorama, first_column):
     ours = resized_labels(windows(retrieval.scene.mask)[0], SIZE)
     columns = round(first_column * grid.STORED_PX) + np.arange(SIZE[0])
-    return fusion.pixelwise_similarity(ours, places.labels(panorama)[0].take(columns, axis=1, mode="wrap"))
+    return fusion.pixelwise_similarity(ours, database.labels(panorama)[0].take(columns, axis=1, mode="wrap"))
 
 
-def by_descriptor(places, retrieval):
+def by_descriptor(database, retrieval):
     """As in the thesis: the best window of each of the top candidates, and its neighbours."""
     found = retrieval.candidates
     panoramas = found.panoramas[:TOP].repeat(len(fusion.NEIGHBOURS))
     numbers = (found.windows[:TOP, None] + fusion.NEIGHBOURS).ravel() % grid.WINDOWS
-    scores = {"rgb": places.index.descriptors(panoramas * grid.WINDOWS + numbers) @ retrieval.descriptor}
+    scores = {
+        "rgb": database.wide.index.descriptors(panoramas * grid.WINDOWS + numbers) @ retrieval.descriptor
+    }
     for name, ours in retrieval.embeddings.items():
-        scores[name] = places.embeddings(name, panoramas, numbers) @ ours[0]
+        scores[name] = database.embeddings(name, panoramas, numbers) @ ours[0]
     return panoramas, numbers * grid.WINDOW_STRIDE, scores
 
 
-def by_tokens(places, retrieval):
+def by_tokens(database, retrieval):
     """As in the product, before any pose is solved."""
-    scored = token_agreement(places, retrieval, retrieval.candidates)
-    scenes = fusion.with_scenes(places, retrieval.embeddings, scored, retrieval.centre_deg).scenes
+    scored = token_agreement(database, retrieval)
+    scenes = fusion.with_scenes(database, retrieval, scored).scenes
     firsts = (scored.azimuths_deg + retrieval.centre_deg + 180) / grid.TOKEN_DEG - grid.WINDOW_COLUMNS / 2
     return scored.panoramas, firsts, {"rgb": np.log(scored.agreements)} | scenes
 
 
-def contests(places, retrievals, method):
+def contests(database, retrievals, method):
     """For each frame, its candidates' scores and their distances from the truth."""
     for retrieval, true_m in retrievals:
-        panoramas, firsts, scores = method(places, retrieval)
-        alike = [pixelwise(places, retrieval, *one) for one in zip(panoramas, firsts, strict=True)]
-        yield scores | {"pixelwise": np.array(alike)}, distance_m(places.ecef_m[panoramas], true_m)
+        panoramas, firsts, scores = method(database, retrieval)
+        alike = [pixelwise(database, retrieval, *one) for one in zip(panoramas, firsts, strict=True)]
+        yield scores | {"pixelwise": np.array(alike)}, distance_m(database.ecef_m[panoramas], true_m)
 
 
 def left_out_views(map_, retriever):
     table = map_.meta.positions and Path(map_.meta.positions)
     files = {one.name: one for one in read_panoramas(Path(map_.meta.source), table, Skipped())}
     for number in track(range(VIEWS), "Views", VIEWS):
-        panorama, points_m = number * len(map_.places) // VIEWS, map_.places.ecef_m
+        panorama, points_m = number * len(map_.database) // VIEWS, map_.database.ecef_m
         strip = frame_like(read_band(files[map_.meta.names[panorama]]), np.random.default_rng([0, number]))[1]
         yield (
             retriever.of_strip(strip, excluded=distance_m(points_m, points_m[panorama]) <= SAME_SPOT_M),
@@ -87,7 +90,7 @@ def left_out_views(map_, retriever):
 
 def main(map_path: Path, queries: Path, threads: int = 0):
     map_ = Map.open(map_path)
-    if map_.places.windows != grid.WINDOWS or not (map_.meta.scenery and map_.meta.scenery.segmenter):
+    if map_.database.wide.windows != grid.WINDOWS or not (map_.meta.scenery and map_.meta.scenery.segmenter):
         raise SystemExit(f"{map_path}: this needs a map with sliding windows and a segmenter")
     retriever, (frames, truth_of) = (
         Retriever(map_, Config(threads=threads)),
@@ -95,7 +98,9 @@ def main(map_path: Path, queries: Path, threads: int = 0):
     )
     truths_m = np.array([to_ecef(t.latitude, t.longitude) for t in starmap(truth_of, enumerate(frames))])
     found = (
-        retriever.of_strip(warp_frame(one.load(), one.camera))
+        retriever.of_strip(
+            replace(warp_frame(one.load(), one.camera), narrow=None)
+        )  # the thesis has one grid
         for one in track(frames, "Queries", frames.total)
     )
     asked, views = list(zip(found, truths_m, strict=True)), list(left_out_views(map_, retriever))
@@ -106,7 +111,7 @@ def main(map_path: Path, queries: Path, threads: int = 0):
 
     print("| RGB score | Updated with | Weights | R@1, 10 m | Gain | R@1, 5 m | Gain |")
     for title, method in (("descriptor", by_descriptor), ("token agreement", by_tokens)):
-        practice, test = (list(contests(map_.places, one, method)) for one in (views, asked))
+        practice, test = (list(contests(map_.database, one, method)) for one in (views, asked))
         for row, names in ROWS.items():
             trials = (([scores[name] for name in ("rgb", *names)], apart_m) for scores, apart_m in practice)
             weights = dict(zip(names, choose_weights(trials, len(names)), strict=True))

@@ -19,7 +19,7 @@ from panoloc_core.town.render import DUSK, NOON, OVERCAST, render
 
 TRAINING, TESTING = range(10, 18), (20, 21)  # seeds; the demo's towns are 3 and 4
 FRAMES, PAIRS = 16, 300  # in each town
-WINDOW = grid.band(grid.WINDOW_COLUMNS).rays(80, 64)
+WINDOW = grid.WIDE.band(grid.WINDOW_COLUMNS).rays(80, 64)
 
 
 def look(town, at, rays, random):

@@ -4,7 +4,18 @@ import re
 
 from support import ROOT
 
-LAYERS = ["cli", "demo", "bench", "mapping", "train", "evaluate", "localize"]
+LAYERS = [
+    "cli",
+    "demo",
+    "bench",
+    "mapping",
+    "train",
+    "evaluate",
+    "localizer",
+    "outputs",
+    "tracking",
+    "estimation",
+]
 LAYERS += ["features", "maps", "inputs", "town", "runtime", "nets", "geometry"]
 
 

@@ -19,7 +19,7 @@ from panoloc_core.geometry.geodesy import offsets_enu_m, shifted
 from panoloc_core.geometry.rotations import attitudes_deg, enu_from_pose
 from panoloc_core.geometry.vectors import triangulate
 from panoloc_core.inputs.panoramas import Panorama
-from panoloc_core.maps.places import Places
+from panoloc_core.maps.database import PanoramaDatabase
 from panoloc_core.nets.aliked import KEYPOINTS
 from panoloc_core.nets.checkpoints import read_tensors
 from panoloc_core.progress import track
@@ -34,19 +34,19 @@ _RANSAC = {"max_reproj_error": 6.0, "min_iterations": 100, "max_iterations": 100
 
 
 class Hierarchical:
-    def __init__(self, weights: Path, places: Places) -> None:
-        self._network, self._places = ALIKED("aliked-t16", max_num_keypoints=KEYPOINTS).eval(), places
+    def __init__(self, weights: Path, database: PanoramaDatabase) -> None:
+        self._network, self._database = ALIKED("aliked-t16", max_num_keypoints=KEYPOINTS).eval(), database
         self._network.load_state_dict(read_tensors(weights))
         self._landmarks: list[list[tuple[Tensor, Array]]] = []  # each view's descriptors and points
 
     def build(self, panoramas: list[Panorama]) -> None:
-        numbers, points_m = range(len(panoramas)), self._places.ecef_m
+        numbers, points_m = range(len(panoramas)), self._database.ecef_m
         found = [
             self._describe(n, panoramas[n]) for n in track(numbers, "The peer's keypoints", len(numbers))
         ]
         for one, (views, rays, descriptors) in track(enumerate(found), "The peer's landmarks", len(found)):
             inverse, least = np.zeros(len(rays)), np.full(len(rays), np.inf)
-            near, too_near = (self._places.nearness.within(points_m[one], m) for m in _BASELINE_M[::-1])
+            near, too_near = (self._database.nearness.within(points_m[one], m) for m in _BASELINE_M[::-1])
             for other in near[len(too_near) :][:_NEIGHBOURS]:
                 ours, theirs = _mutual(descriptors, found[other][2])
                 depth, slope, miss = triangulate(
@@ -73,7 +73,7 @@ class Hierarchical:
                     pixels[here], points_m[there], pinhole, _RANSAC, {}
                 )
                 if found["num_inliers"] > most and np.linalg.norm(pose.center()) < _BASELINE_M[1]:
-                    position_m = shifted(self._places.ecef_m[panorama], pose.center())
+                    position_m = shifted(self._database.ecef_m[panorama], pose.center())
                     best, most = (position_m, float(attitudes_deg(pose.R.T)[0])), found["num_inliers"]
         return best
 
@@ -87,11 +87,11 @@ class Hierarchical:
         pixels, descriptors = zip(*map(self._detect, gnomonic_views(panorama, _SIZE)), strict=True)
         views = np.repeat(np.arange(VIEWS), [len(one) for one in pixels])
         x, y = np.rint(np.concatenate(pixels)).astype(int).T
-        turn = enu_from_pose(self._places.poses[number])
+        turn = enu_from_pose(self._database.poses[number])
         return views, unit(view_rays(_SIZE)[views, y, x]) @ turn.T, torch.cat(descriptors)
 
     def _offset_m(self, one: int, other: int) -> Array:
-        offset_m, up_m = offsets_enu_m(*self._places.ecef_m[[one, other]]), self._places.poses["up_m"]
+        offset_m, up_m = offsets_enu_m(*self._database.ecef_m[[one, other]]), self._database.poses["up_m"]
         return np.append(offset_m[:2], up_m[other] - up_m[one])
 
 

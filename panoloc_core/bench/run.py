@@ -3,6 +3,7 @@
 import logging
 import tempfile
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +11,15 @@ from panoloc_core.arrays import Array
 from panoloc_core.bench.race import Guess, Method, open_frames, race
 from panoloc_core.config import BuildConfig, Config
 from panoloc_core.errors import PanolocError, build_extra
+from panoloc_core.estimation.estimator import rerank
+from panoloc_core.estimation.hypotheses import blended
+from panoloc_core.estimation.retrieval import Retriever
 from panoloc_core.features.bands import sample_bands
 from panoloc_core.geometry.geodesy import to_ecef
 from panoloc_core.inputs.frame import Frame
-from panoloc_core.inputs.frames import VIDEO_SUFFIXES, FrameReader, is_bag
+from panoloc_core.inputs.frames import FrameReader
 from panoloc_core.inputs.panoramas import Panorama, Skipped, read_panoramas
-from panoloc_core.localize.agreement import token_agreement
-from panoloc_core.localize.fusion import fused, with_scenes
-from panoloc_core.localize.hypotheses import from_candidates
-from panoloc_core.localize.localizer import Localizer
-from panoloc_core.localize.retrieve import Retriever
+from panoloc_core.localizer import Localizer
 from panoloc_core.maps.map import Map
 from panoloc_core.runtime.threads import limit_threads
 from panoloc_core.stopwatch import Stopwatch
@@ -28,11 +28,12 @@ with build_extra():
     from panoloc_core.bench.baseline import VIEWS, Baseline
     from panoloc_core.mapping.build import build_map
     from panoloc_core.mapping.networks import Networks
-    from panoloc_core.nets.catalog import aliked_file, backbone_folder
+    from panoloc_core.nets.catalog import aliked_file, baseline_folder
 
 log = logging.getLogger(__name__)
 
 MAX_PANORAMAS = 5000  # the peers keep 3 MB of each in memory
+_LOOKED_AT = 10  # frames, to tell whether an input is a sequence; its first ones may be unreadable
 
 
 def bench(
@@ -53,7 +54,7 @@ def bench(
         raise PanolocError(
             f"the baseline takes at most {MAX_PANORAMAS} panoramas, and the map has {len(meta.names)}"
         )
-    if not drive and (is_bag(frames_path) or frames_path.suffix.lower() in VIDEO_SUFFIXES):
+    if not drive and any(frame.moment for frame in islice(reader.open([frames_path]), _LOOKED_AT)):
         drive = frames_path
     frames, driven = open_frames(reader, frames_path), drive and open_frames(reader, drive)
     by_name = {panorama.name: panorama for panorama in read_panoramas(folder, table, Skipped())}
@@ -101,37 +102,32 @@ def _localized(localizer: Localizer, tracking: bool, rgb: Array, frame: Frame) -
 def _reranked(retriever: Retriever, rgb: Array, frame: Frame) -> Guess:
     """All but the local features."""
     assert frame.camera
-    places, scenery, found = (
-        retriever.map.places,
+    database, scenery, found = (
+        retriever.map.database,
         retriever.map.meta.scenery,
         retriever.retrieve(rgb, frame.camera),
     )
     with limit_threads(1):
-        scored = with_scenes(
-            places, found.embeddings, token_agreement(places, found, found.candidates), found.centre_deg
-        )
-        scored = fused(scored, scenery.weights if scenery else {})
-    best = from_candidates(places, scored, int(scored.scores.argmax()))
+        scored = rerank(database, found, scenery.weights if scenery else {})
+    best = blended(database, scored, int(scored.scores.argmax()))
     return best.ecef_m, best.heading_deg
 
 
 def _peers(
     map_: Map, panoramas: list[Panorama], build: BuildConfig, building: Stopwatch
 ) -> dict[str, Method]:
-    places, baseline = map_.places, Baseline(backbone_folder(build.model), build.thread_count)
+    database, baseline = map_.database, Baseline(baseline_folder(build.model), build.thread_count)
     with building("baseline"):
         baseline.build(panoramas)
 
     def at(panorama: int, view: int) -> Guess:
-        return places.ecef_m[panorama], float(places.poses["heading_deg"][panorama]) + view * 360 / VIEWS
+        return database.ecef_m[panorama], float(database.poses["heading_deg"][panorama]) + view * 360 / VIEWS
 
     peers: dict[str, Method] = {"baseline": lambda rgb, _: at(*baseline.search(rgb, 1)[0])}
     try:
         with build_extra("bench"):
             from panoloc_core.bench.hierarchical import TOP, Hierarchical
-        if not places.has_landmarks:
-            raise PanolocError("the map is of format 1")
-        solver = Hierarchical(aliked_file(), places)
+        solver = Hierarchical(aliked_file(), database)
     except PanolocError as error:
         log.warning("Leaving out the baseline with PnP: %s", error)
         return peers

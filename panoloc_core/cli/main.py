@@ -65,11 +65,12 @@ def localize(
     track: opt.Track = None,
     odometry: opt.Odometry = None,
     gnss_topic: opt.GnssTopic = None,
+    smooth: opt.Smooth = False,
 ) -> None:
     """Give each frame a position, heading, sigma and confidence."""
-    from panoloc_core.inputs.frames import CameraOptions, FrameReader, is_bag
-    from panoloc_core.localize.localizer import Localizer
-    from panoloc_core.localize.output import write_fixes
+    from panoloc_core.inputs.frames import CameraOptions, FrameReader
+    from panoloc_core.localizer import Localizer
+    from panoloc_core.outputs.table import write_fixes
 
     config = load_config(
         settings,
@@ -84,10 +85,12 @@ def localize(
     )
     localizer = Localizer.open(map_path, config)
     frames = FrameReader(CameraOptions(hfov, camera_info, pitch, roll), config).open(inputs)
-    counts = write_fixes(out, localizer.localize_all(frames), localizer.map.datum)
+    results = localizer.smooth_all(frames) if smooth else localizer.localize_all(frames)
+    counts = write_fixes(out, results, localizer.map.datum, smooth)
     unusable = f", {counts['unusable']} could not be used" if counts["unusable"] else ""
-    print(f"Wrote {out}: {counts['fix']} of {counts.total()} frames have a fix{unusable}")
-    if any(map(is_bag, inputs)):
+    total = counts["fix"] + counts["no_fix"] + counts["unusable"]
+    print(f"Wrote {out}: {counts['fix']} of {total} frames have a fix{unusable}")
+    if counts["stamped"]:
         print(f"The track is in {out.with_suffix('.tum')} and {out.with_suffix('.geojson')}")
 
 
@@ -110,12 +113,13 @@ def evaluate(
     track: opt.Track = None,
     odometry: opt.Odometry = None,
     gnss_topic: opt.GnssTopic = None,
+    smooth: opt.Smooth = False,
     truth_topic: opt.TruthTopic = None,
 ) -> None:
     """Measure a map on frames whose positions are known."""
     from panoloc_core.evaluate import run
     from panoloc_core.inputs.frames import CameraOptions, FrameReader
-    from panoloc_core.localize.localizer import Localizer
+    from panoloc_core.localizer import Localizer
 
     config = load_config(
         settings,
@@ -130,7 +134,8 @@ def evaluate(
     )
     localizer = Localizer.open(map_path, config)
     reader = FrameReader(CameraOptions(hfov, camera_info, pitch, roll), config)
-    show_metrics(run.evaluate(localizer, reader, truth, off_map, out, truth_topic), out / run.REPORT)
+    metrics = run.evaluate(localizer, reader, truth, off_map, out, truth_topic, smooth)
+    show_metrics(metrics, out / run.REPORT)
 
 
 @app.command()
@@ -209,9 +214,7 @@ def bench(
     frames: Annotated[Path, Argument(metavar="INPUT", help="Frames. A table with positions adds accuracy.")],
     panoramas: Annotated[Path | None, Option(help="The map's panoramas, if they have moved.")] = None,
     model: Annotated[str | None, Option(help="The map's weights, if they have moved.")] = None,
-    drive: Annotated[
-        Path | None, Option(help="A bag or video to track. By default INPUT, if it is one.")
-    ] = None,
+    drive: Annotated[Path | None, Option(help="A sequence to track. By default INPUT, if it is one.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
     hfov: opt.Hfov = None,
     camera_info: opt.CameraInfo = None,

@@ -162,7 +162,7 @@ def check(
     out = out / "check.html" if out and (out.is_dir() or not out.suffix) else out or map_path / "check.html"
     found = check_map(map_path, out, Config(threads=threads))
     print(
-        f"Every checksum holds. Panoramas: {len(found.map.places)}; suspect: {len(found.map.meta.suspects)}"
+        f"Every checksum holds. Panoramas: {len(found.map.database)}; suspect: {len(found.map.meta.suspects)}"
     )
     print(f"Gaps: {len(found.gaps)}; pairs of look-alike places: {len(found.twins)}")
     if found.accuracy:
@@ -183,8 +183,8 @@ def describe(map_: "Map") -> Iterator[str]:
     meta, megabytes = map_.meta, sum(file.stat().st_size for file in map_.folder.iterdir()) / 1e6
     yield f"{len(meta.names)} panoramas, {len(meta.skipped)} skipped, {megabytes:.0f} MB"
     yield f"Datum: {map_.datum.latitude:.8f}, {map_.datum.longitude:.8f}"
-    east_m, north_m = (one.max() - one.min() for one in map_.datum.to_enu(map_.places.ecef_m).T)
-    yield f"Extent: {east_m:.0f} by {north_m:.0f} m; spacing {median(map_.places.poses['spacing_m']):.1f} m"
+    east_m, north_m = (one.max() - one.min() for one in map_.datum.to_enu(map_.database.ecef_m).T)
+    yield f"Extent: {east_m:.0f} by {north_m:.0f} m; spacing {median(map_.database.poses['spacing_m']):.1f} m"
     yield f"Descriptor: {meta.model}, {meta.precision}"
     yield f"Landmarks: {meta.keypoints or 'none'}; suspect poses: {len(meta.suspects)}"
     if scenery := meta.scenery:
@@ -197,7 +197,7 @@ def describe(map_: "Map") -> Iterator[str]:
         models = ", ".join(name for name, one in meta.licences.items() if one == licence)
         yield f"Licence of {models}: {licence}"
     counts = (
-        Counter(meta.credits[one] for one in map_.places.poses["credit"].tolist())
+        Counter(meta.credits[one] for one in map_.database.poses["credit"].tolist())
         if meta.credits
         else Counter()
     )

@@ -20,7 +20,11 @@ Runtime = Annotated[
 Panoramas = Annotated[Path, Argument(help="A folder of equirectangular panoramas.")]
 Positions = Annotated[Path | None, Option(help="A table of poses. By default the folder's positions.csv.")]
 Model = Annotated[
-    str, Option(help="dinov2-small, dinov2-base, sfrs, gem, rmac, or a folder or file of weights.")
+    str,
+    Option(
+        help="dinov2-with-registers-small, dinov2-small, dinov2-base, sfrs, gem, rmac, "
+        "or a folder or file of weights."
+    ),
 ]
 Pooling = Annotated[config.PoolingName | None, Option(help="By default the model's own.")]
 Device = Annotated[config.Device, Option(help="auto takes a CUDA GPU if PyTorch finds one.")]
@@ -46,7 +50,11 @@ GnssTopic = Annotated[
     str | None, Option(help="A NavSatFix topic to use as a coarse prior.", rich_help_panel="Bags")
 ]
 Track = Annotated[
-    bool | None, Option(help="Track through bags and videos. On by default.", show_default=False)
+    bool | None,
+    Option(help="Track through bags, videos and timed tables. On by default.", show_default=False),
+]
+Smooth = Annotated[
+    bool, Option("--smooth", help="Also give each frame the pose that its whole sequence supports.")
 ]
 TruthTopic = Annotated[
     str | None, Option(help="The NavSatFix topic, if there are several.", rich_help_panel="Bags")

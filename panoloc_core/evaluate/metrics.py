@@ -6,18 +6,21 @@ from typing import Any
 import numpy as np
 
 from panoloc_core.arrays import Array
+from panoloc_core.estimation.measurements import CIRCLE_95_SIGMAS
+from panoloc_core.estimation.retrieval import RIGHT_WITHIN_M
+from panoloc_core.fix import Fix, Tracked
 from panoloc_core.geometry.geodesy import distance_m, to_ecef
 from panoloc_core.geometry.rotations import wrap_deg
 from panoloc_core.inputs.frame import Truth
-from panoloc_core.localize.estimate import CIRCLE_95_SIGMAS
-from panoloc_core.localize.localizer import Result
-from panoloc_core.localize.retrieve import RIGHT_WITHIN_M
 from panoloc_core.maps.map import Map
+from panoloc_core.outputs.result import Result
 
 DISTANCES_M = (1, 2, 5, 10, 25)
 RANKS = (1, 5, 10, 20)
 CONFIDENCE_EDGES = (0.1, 0.3, 0.5, 0.7, 0.9, 0.99)
 PERCENTILES = (25, 50, 75, 90, 95, 99)
+_HARMLESS_M = 8.0
+_CIRCLE_999_SIGMAS = 3.717  # the radius that holds 99.9% of a round Gaussian
 
 
 @dataclass(frozen=True)
@@ -51,8 +54,8 @@ def compare(map_: Map, result: Result, truth: Truth) -> Outcome:
         truth,
         float(distance_m(to_ecef(fix.latitude, fix.longitude), true_ecef)),
         None if truth.heading_deg is None else abs(wrap_deg(fix.heading_deg - truth.heading_deg)),
-        distance_m(map_.places.ecef_m[list(fix.ranked)], true_ecef),
-        int(distance_m(map_.places.ecef_m, true_ecef).argmin()),
+        distance_m(map_.database.ecef_m[list(fix.ranked)], true_ecef),
+        int(distance_m(map_.database.ecef_m, true_ecef).argmin()),
     )
 
 
@@ -82,19 +85,40 @@ def reliability(outcomes: list[Outcome], off_map: list[Result]) -> list[dict[str
     ]
 
 
-def _tracked_error_m(outcome: Outcome) -> float:
-    if not (tracked := outcome.result.fix and outcome.result.fix.tracked):
-        return np.inf
-    return float(
-        distance_m(
-            to_ecef(tracked.latitude, tracked.longitude),
-            to_ecef(outcome.truth.latitude, outcome.truth.longitude),
-        )
-    )
+def published(kind: str, result: Result) -> Fix | Tracked | None:
+    """A frame's "fix", or its "tracked" or "smoothed" pose."""
+    if kind == "smoothed":
+        return result.smoothed
+    if kind == "tracked":
+        return result.fix.tracked if result.fix else None
+    return result.fix if answered(result) else None
 
 
-def summarize(outcomes: list[Outcome], off_map: list[Result]) -> dict[str, Any]:
+def error_m(pose: Fix | Tracked, truth: Truth) -> float:
+    return float(distance_m(to_ecef(pose.latitude, pose.longitude), to_ecef(truth.latitude, truth.longitude)))
+
+
+def misleads(pose: Fix | Tracked, truth: Truth) -> bool:
+    """Whether it is over 8 m off and outside its own 99.9% circle, or is a fix over 25 m off."""
+    limit_m = max(_HARMLESS_M, _CIRCLE_999_SIGMAS * pose.sigma_m)
+    return error_m(pose, truth) > (min(limit_m, RIGHT_WITHIN_M) if isinstance(pose, Fix) else limit_m)
+
+
+def _of_poses(kind: str, outcomes: list[Outcome], off_map: list[Result]) -> dict[str, Any]:
+    given = [(pose, outcome.truth) for outcome in outcomes if (pose := published(kind, outcome.result))]
+    return {
+        f"{kind}_error_m": percentiles([error_m(*pair) for pair in given]),
+        f"{kind}_poses": {
+            "share": len(given) / len(outcomes),
+            "misleading": sum(misleads(*pair) for pair in given),
+            "off_map": sum(published(kind, result) is not None for result in off_map),
+        },
+    }
+
+
+def summarize(outcomes: list[Outcome], off_map: list[Result], smoothed: bool = False) -> dict[str, Any]:
     """The figures of metrics.json. Shares count every query, with or without a fix."""
+    kinds = ("fix", "tracked", "smoothed") if smoothed else ("fix", "tracked")
     fixes = [one for one in outcomes if one.answered]
     in_circle = [one.error_m <= CIRCLE_95_SIGMAS * one.result.fix.sigma_m for one in fixes if one.result.fix]
     in_interval = [
@@ -118,8 +142,7 @@ def summarize(outcomes: list[Outcome], off_map: list[Result]) -> dict[str, Any]:
         "fixes": len(fixes),
         "share_answered": len(fixes) / len(outcomes),
         "wrong_fixes": sum(one.wrong_fix for one in fixes),
-        "fix_error_m": percentiles([one.error_m for one in fixes]),
-        "tracked_error_m": percentiles([_tracked_error_m(one) for one in outcomes]),
+        **{name: value for kind in kinds for name, value in _of_poses(kind, outcomes, off_map).items()},
         "share_solved": float(np.mean([bool(one.result.fix and one.result.fix.inliers) for one in outcomes])),
         "reliability": reliability(outcomes, off_map),
         "fixes_in_95_circle": float(np.mean(in_circle)) if in_circle else None,

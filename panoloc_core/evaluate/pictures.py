@@ -6,9 +6,9 @@ import numpy as np
 from panoloc_core.arrays import Array
 from panoloc_core.features.masks import resized_labels
 from panoloc_core.features.warp import shrink
+from panoloc_core.fix import Fix
 from panoloc_core.geometry import grid
 from panoloc_core.labels import DEPTH_COLOURS, MASK_COLOURS
-from panoloc_core.localize.fix import Fix
 from panoloc_core.maps.map import Map
 
 _WINDOW_DEG = 120
@@ -31,7 +31,7 @@ def _round(band: Array, azimuth_deg: float) -> Array:
 
 
 def window_labels(map_: Map, panorama: int, azimuth_deg: float) -> list[Array]:
-    return [_round(labels, azimuth_deg) for labels in map_.places.labels(panorama)]
+    return [_round(labels, azimuth_deg) for labels in map_.database.labels(panorama)]
 
 
 def over_labels(rgb: Array, mask: Array, bins: Array) -> Array:

@@ -49,7 +49,7 @@ def _fields(map_: Map, shown: Array, points_m: Array, chances: Array) -> Figure:
     assert map_.cells
     across = min(max(math.ceil(math.sqrt(2 * len(shown))), 4), 12)
     figure = Figure(figsize=(11, 0.3 + 10.2 * -(-len(shown) // across) / across), layout="constrained")
-    axes, panoramas_m, parts = figure.subplots(), map_.datum.to_enu(map_.places.ecef_m), []
+    axes, panoramas_m, parts = figure.subplots(), map_.datum.to_enu(map_.database.ecef_m), []
     for number, place in enumerate(shown):
         own = map_.cells.of_panorama == place
         centre_m = panoramas_m[own].mean(axis=0) if own.any() else points_m[chances[:, place].argmax()]

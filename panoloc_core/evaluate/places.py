@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from panoloc_core.evaluate.metrics import Outcome
-from panoloc_core.localize.localizer import Result
 from panoloc_core.maps.cells import NOWHERE, Cells
+from panoloc_core.outputs.result import Result
 
 
 def true_place(cells: Cells, outcome: Outcome) -> str:

@@ -7,18 +7,19 @@ import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
+from panoloc_core.estimation.retrieval import RIGHT_WITHIN_M
 from panoloc_core.evaluate.metrics import Outcome
 from panoloc_core.geometry.geodesy import to_ecef
-from panoloc_core.localize.retrieve import RIGHT_WITHIN_M
 from panoloc_core.maps.map import Map
 
 BLUE, ORANGE, RED, GREY = "#0b6fb8", "#e69f00", "#c8102e", "#c3c8ce"
+GREEN = "#00795c"
 
 
 def plot_map(map_: Map, outcomes: list[Outcome]) -> bytes:
     figure = Figure(figsize=(7, 6.2), layout="constrained")
     axes = figure.subplots()
-    panoramas = map_.datum.to_enu(map_.places.ecef_m)
+    panoramas = map_.datum.to_enu(map_.database.ecef_m)
     axes.scatter(
         panoramas[:, 0], panoramas[:, 1], s=9, color=GREY, label="panorama", rasterized=len(panoramas) > 2000
     )
@@ -51,9 +52,14 @@ def plot_map(map_: Map, outcomes: list[Outcome]) -> bytes:
             label=label,
             rasterized=dense,
         )
+    if smoothed := [outcome.result.smoothed for outcome in outcomes if outcome.result.smoothed]:
+        path_m = map_.datum.to_enu(
+            to_ecef(*np.array([(pose.latitude, pose.longitude) for pose in smoothed]).T)
+        )
+        axes.scatter(*path_m.T, s=4, lw=0, color=GREEN, label="smoothed", rasterized=len(path_m) > 2000)
     axes.set_aspect("equal", adjustable="datalim")
     axes.set(xlabel="east (m)", ylabel="north (m)")
-    figure.legend(loc="outside upper center", ncols=4, frameon=False, fontsize=8.5, columnspacing=1)
+    figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize=8.5, columnspacing=1)
     return svg(figure)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from panoloc_core import __version__
+from panoloc_core.estimation.retrieval import RIGHT_WITHIN_M, Retriever
 from panoloc_core.evaluate import plots
 from panoloc_core.evaluate.metrics import Outcome
 from panoloc_core.evaluate.pictures import fit_height, over_labels, window, window_labels
@@ -14,9 +15,8 @@ from panoloc_core.evaluate.place_plots import plot_places
 from panoloc_core.geometry.geodesy import distance_m, to_ecef
 from panoloc_core.inputs.images import encode_jpeg
 from panoloc_core.labels import MASK_COLOURS, Category, depth_bins
-from panoloc_core.localize.localizer import Result
-from panoloc_core.localize.retrieve import RIGHT_WITHIN_M, Retriever
 from panoloc_core.maps.map import Map
+from panoloc_core.outputs.result import Result
 
 START = "<!doctype html><!-- panoloc report -->"
 _PICTURE_HEIGHT = 180
@@ -70,8 +70,8 @@ def _case(map_: Map, retriever: Retriever | None, result: Result, outcome: Outco
     windows = [("Matched", fix.ranked[0], fix.azimuth_deg)]
     if outcome and (truth := outcome.truth).heading_deg is not None:
         nearest = outcome.nearest
-        apart_m = distance_m(map_.places.ecef_m[nearest], to_ecef(truth.latitude, truth.longitude))
-        azimuth_deg = truth.heading_deg - float(map_.places.poses["heading_deg"][nearest])
+        apart_m = distance_m(map_.database.ecef_m[nearest], to_ecef(truth.latitude, truth.longitude))
+        azimuth_deg = truth.heading_deg - float(map_.database.poses["heading_deg"][nearest])
         windows.append((f"Nearest the truth ({apart_m:.0f} m)", nearest, azimuth_deg))
     scores = {}
     for title, panorama, azimuth_deg in windows:

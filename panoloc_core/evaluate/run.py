@@ -6,21 +6,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from panoloc_core.config import Config
 from panoloc_core.errors import PanolocError
+from panoloc_core.estimation.retrieval import Retriever
 from panoloc_core.evaluate import report
 from panoloc_core.evaluate.metrics import Outcome, answered, compare, summarize
 from panoloc_core.evaluate.places import summarize_places
 from panoloc_core.files import check_own, replacing
+from panoloc_core.fix import Tracked
 from panoloc_core.inputs.frame import Truth
 from panoloc_core.inputs.frames import FrameReader, is_bag
-from panoloc_core.localize.localizer import Localizer, Result
-from panoloc_core.localize.output import check_fixes_target, write_fixes
-from panoloc_core.localize.retrieve import Retriever
-from panoloc_core.localize.tracks import check_track_targets
+from panoloc_core.localizer import Localizer
 from panoloc_core.maps.map import Map
+from panoloc_core.outputs.result import Result
+from panoloc_core.outputs.table import check_fixes_target, write_fixes
+from panoloc_core.outputs.tracks import check_track_targets
+from panoloc_core.tracking.recording import Recording
 
 REPORT = "report.html"
 _WORST_FRAMES = 12
@@ -42,13 +43,14 @@ class Evaluation:
         self._off_map: list[Result] = []
         self._worst: list[tuple[bool, float, int, Outcome]] = []
         self._off_map_fixes: list[Result] = []
+        self._smoothed = False
 
     def __len__(self) -> int:
         return len(self._results)
 
     def add(self, result: Result, truth: Truth | None) -> None:
         """A result without truth is listed, but not scored."""
-        self._results.append(light := _without_pixels(result))
+        self._results.append(light := result.without_pixels())
         if truth:
             self._outcomes.append(outcome := compare(self._map, light, truth))
             if result.fix:
@@ -57,13 +59,21 @@ class Evaluation:
                 push(self._worst, (*badness, replace(outcome, result=result)))
 
     def add_off_map(self, result: Result) -> None:
-        self._results.append(light := _without_pixels(result))
+        self._results.append(light := result.without_pixels())
         self._off_map.append(light)
         if answered(result) and len(self._off_map_fixes) < _WORST_FRAMES:
             self._off_map_fixes.append(result)
 
+    def add_smoothed(self, poses: list[Tracked | None]) -> None:
+        """One for each result, in the order in which they were added."""
+        pairs = zip(self._results, poses, strict=True)
+        smoothed = {id(result): replace(result, smoothed=pose) for result, pose in pairs}
+        self._outcomes = [replace(outcome, result=smoothed[id(outcome.result)]) for outcome in self._outcomes]
+        self._off_map = [smoothed[id(result)] for result in self._off_map]
+        self._results, self._smoothed = [*smoothed.values()], True
+
     def write_fixes(self) -> None:
-        write_fixes(self._out / "fixes.csv", self._results, self._map.datum)
+        write_fixes(self._out / "fixes.csv", self._results, self._map.datum, self._smoothed)
 
     def write(self, source: Path, retriever: Retriever | None = None) -> dict[str, Any]:
         """Write fixes.csv, metrics.json and report.html, and return the metrics."""
@@ -71,7 +81,7 @@ class Evaluation:
         if not self._worst:
             hint = "; are the stamps on one clock?" if is_bag(source) else " on the map"
             raise PanolocError(f"{source}: no usable frame has a true position{hint}")
-        metrics = summarize(self._outcomes, self._off_map) | {
+        metrics = summarize(self._outcomes, self._off_map, self._smoothed) | {
             "places": self._map.cells and summarize_places(self._map.cells, self._outcomes, self._off_map),
             "without_truth": len(self._results) - len(self._outcomes) - len(self._off_map),
             "min_confidence": self._config.min_confidence,
@@ -97,10 +107,6 @@ class Evaluation:
         return metrics
 
 
-def _without_pixels(result: Result) -> Result:
-    return replace(result, frame=replace(result.frame, load=lambda: np.empty(0)))
-
-
 def evaluate(
     localizer: Localizer,
     reader: FrameReader,
@@ -108,15 +114,19 @@ def evaluate(
     off_map: Path | None,
     out: Path,
     truth_topic: str | None = None,
+    smooth: bool = False,
 ) -> dict[str, Any]:
     frames, truth_of = reader.with_truth(truth, truth_topic)
     strangers = reader.open([off_map]) if off_map else None
     evaluation = Evaluation(localizer.map, localizer.config, out)
-    for number, result in enumerate(localizer.localize_all(frames)):
+    recording = Recording() if smooth else None
+    for number, result in enumerate(localizer.localize_all(frames, recording=recording)):
         if number in truth_of.off_map:
             evaluation.add_off_map(result)
         else:
             evaluation.add(result, truth_of(number, result.frame))
-    for result in localizer.localize_all(strangers, "Localizing off the map") if strangers else ():
+    for result in localizer.localize_all(strangers, "Localizing off the map", recording) if strangers else ():
         evaluation.add_off_map(result)
+    if recording:
+        evaluation.add_smoothed(localizer.smoothed(recording))
     return evaluation.write(truth, localizer.retriever)

@@ -12,6 +12,13 @@ def summary_lines(metrics: dict[str, Any], report: Path) -> Iterator[str]:
     yield "Fixes: {fixes} ({share_answered:.0%}), {wrong_fixes} of them over 25 m off".format(**metrics)
     if off_map := metrics["off_map"]:
         yield f"Off the map: {off_map['fixes']} fixes among {off_map['views']} views"
+    for kind in ("tracked", "smoothed"):
+        if errors := metrics.get(f"{kind}_error_m"):
+            poses = metrics[f"{kind}_poses"]
+            yield (
+                f"{kind.capitalize()} poses: {poses['share']:.0%}, median error {errors['p50']:.2f} m, "
+                f"{poses['misleading']} misleading, {poses['off_map']} off the map"
+            )
     if places := metrics["places"]:
         yield "Of {count} places, the true one is first for {first:.0%}, top three for {top_3:.0%}".format(
             **places

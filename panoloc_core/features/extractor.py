@@ -13,7 +13,7 @@ from panoloc_core.features.masks import HeadSegmenter, Segmenter, UnetSegmenter
 from panoloc_core.features.scene import encoder_inputs
 from panoloc_core.features.trunks import TokenTrunk, Trunk, make_trunk
 from panoloc_core.features.warp import MIN_TOKENS, Strip
-from panoloc_core.geometry import grid
+from panoloc_core.geometry.grid import BACKBONE_WIDTH, MASK_PX, NARROW, ROWS, WIDE, Grid
 from panoloc_core.labels import LABELS, PASSING
 from panoloc_core.maps.schema import (
     BACKBONE,
@@ -33,34 +33,40 @@ _PASSING = np.isin(np.arange(256), PASSING)
 
 @dataclass(frozen=True)
 class Features:
-    tokens: Array  # the backbone's, which verification reads
+    """Of a frame or of a whole panorama. The tokens and the mask lie on `grid`."""
+
+    tokens: Array  # (ROWS, columns, 384): the backbone's, which verification reads
     own: Array | None = None  # the descriptor's, where it does not pool those tokens
     keypoints: Keypoints | None = None
-    mask: Array | None = None
+    mask: Array | None = None  # (ROWS * MASK_PX, columns * MASK_PX)
+    grid: Grid = WIDE
+    centre_deg: float = 0.0  # azimuth of the tokens' middle, from the optical axis
 
     @property
     def pooled(self) -> Array:
         """What the descriptor is made from."""
         return self.tokens if self.own is None else self.own
 
-    def lasting(self, centre_deg: float) -> "Features":
-        """A frame's, without those on vehicles and people, unless little else is in view.
+    def lasting_tokens(self) -> Array:
+        """A frame's, with those on vehicles and people set to zero, unless little else is in view.
 
-        The sky stays: leaving it out as well measured no better.
+        The sky, the road and the trees stay: leaving them out as well measured no better.
         """
         if self.mask is None:
-            return self
-        passing, keypoints = _PASSING[self.mask], self.keypoints
-        shares = passing.reshape(grid.ROWS, grid.MASK_PX, -1, grid.MASK_PX).mean(axis=(1, 3))
-        tokens = self.tokens * (shares <= _MOSTLY)[..., None]
-        if tokens.any(axis=-1).sum() < MIN_TOKENS:
-            return self
-        if keypoints:
-            corner_deg = centre_deg - tokens.shape[1] * grid.TOKEN_DEG / 2, grid.TOP_DEG
-            x, y = (np.abs(keypoints.angles_deg - corner_deg) * grid.MASK_PX / grid.TOKEN_DEG).astype(int).T
-            kept = ~passing[y, x]
-            keypoints = Keypoints(keypoints.angles_deg[kept], keypoints.descriptors[kept])
-        return replace(self, tokens=tokens, keypoints=keypoints)
+            return self.tokens
+        passing = _PASSING[self.mask].reshape(ROWS, MASK_PX, -1, MASK_PX).mean(axis=(1, 3))
+        tokens = self.tokens * (passing <= _MOSTLY)[..., None]
+        return tokens if tokens.any(axis=-1).sum() >= MIN_TOKENS else self.tokens
+
+    def lasting_keypoints(self, keypoints: Keypoints) -> Keypoints:
+        """Those of a frame's keypoints that do not lie on vehicles and people."""
+        if self.mask is None:
+            return keypoints
+        left_deg = self.centre_deg - self.tokens.shape[1] * self.grid.token_deg / 2
+        pixels = (self.grid.cells(keypoints.angles_deg, left_deg) * MASK_PX).astype(int)
+        x, y = pixels.clip(0, np.subtract(self.mask.shape[::-1], 1)).T
+        kept = ~_PASSING[self.mask[y, x]]
+        return Keypoints(keypoints.angles_deg[kept], keypoints.descriptors[kept])
 
 
 class Extractor:
@@ -72,6 +78,7 @@ class Extractor:
         scenery: Scenery | None,
     ) -> None:
         self._views = retrieving.views
+        self._has_narrow_grid = NARROW.name in retrieving.grids
         self._backbone = TokenTrunk(models[BACKBONE])
         self._trunk: Trunk = self._backbone
         if retrieving.network:
@@ -87,19 +94,22 @@ class Extractor:
             self._segmenter = UnetSegmenter(models[SEGMENTER], scenery.unet_height)
 
     def of_frame(self, strip: Strip) -> Features:
-        return replace(self.dense(strip, Stopwatch()), keypoints=self.keypoints(strip))
+        return replace(self.dense(strip), keypoints=self.keypoints(strip))
 
     def keypoints(self, strip: Strip) -> Keypoints | None:
         return self._detector.of_frame(strip) if self._detector else None
 
-    def dense(self, strip: Strip, watch: Stopwatch) -> Features:
+    def dense(self, strip: Strip, watch: Stopwatch | None = None) -> Features:
         """All of a frame's features but its keypoints."""
+        watch = watch or Stopwatch()
+        if self._has_narrow_grid and strip.narrow:
+            strip = strip.narrow
         with watch("backbone"):
             own = None if self._shared else frame_features(self._trunk, strip, self._views)
             tokens = self._backbone.view(strip)
         with watch("scene"):
             mask = self._segmenter.of_frame(strip, tokens) if self._segmenter else None
-        return Features(tokens, own, None, mask)
+        return Features(tokens, own, None, mask, strip.grid, strip.centre_deg)
 
     def of_panorama(self, band: Strip, mask: Array | None = None) -> Features:
         """`mask` is given by a segmenter that needs more than the band."""
@@ -108,6 +118,14 @@ class Extractor:
         if self._segmenter and mask is None:
             mask = self._segmenter.of_panorama(band, tokens)
         return Features(tokens, own, self._detector.of_panorama(band) if self._detector else None, mask)
+
+    def narrow_tokens(self, band: Strip) -> Array | None:
+        """A panorama's cylinder on the narrow grid, if the map has that grid."""
+        if not (self._has_narrow_grid and band.narrow):
+            return None
+        if not band.narrow.seen.any():  # a crop that lies above this grid
+            return np.zeros((*band.narrow.seen.shape, BACKBONE_WIDTH), np.float32)
+        return self._backbone.cylinder(band.narrow)
 
     def inputs(self, model: str, strip: Strip) -> dict[str, Array]:
         """What a model would be given for a frame."""
@@ -128,7 +146,7 @@ def panorama_features(trunk: Trunk, band: Strip, views: int) -> Array:
     """A cylinder, or a stack of gnomonic views, each padded to the largest."""
     if not views:
         return trunk.cylinder(band)
-    maps = [trunk.view(gnomonic(band, column)) for column in grid.window_centres(views)]
+    maps = [trunk.view(gnomonic(band, column)) for column in WIDE.window_centres(views)]
     stack = np.zeros((views, *np.max([one.shape for one in maps], axis=0)), np.float32)
     for view, one in zip(stack, maps, strict=True):
         view[: one.shape[0], : one.shape[1]] = one

@@ -43,12 +43,13 @@ class UnetSegmenter(Segmenter):
 
     def __init__(self, model: Model, panorama_height: int) -> None:
         super().__init__(model)
-        self._token_px = panorama_height * grid.TOKEN_DEG / 180
+        self._px_per_deg = panorama_height / 180
 
     def inputs(self, strip: Strip, tokens: Array) -> dict[str, Array]:
-        strides = np.rint(np.multiply(strip.seen.shape[::-1], self._token_px / grid.UNET_STRIDE_PX)).clip(2)
+        token_px = self._px_per_deg * strip.grid.token_deg
+        strides = np.rint(np.multiply(strip.seen.shape[::-1], token_px / grid.UNET_STRIDE_PX)).clip(2)
         width, height = (strides * grid.UNET_STRIDE_PX).astype(int).tolist()
-        return {"pixels": shrink(strip.fine, (width, height))}
+        return {"pixels": shrink(strip.pixels if strip.finer is None else strip.finer, (width, height))}
 
 
 def strongest(scores: Array, size: tuple[int, int]) -> Array:

@@ -51,17 +51,31 @@ class SceneReader:
     def __init__(self, models: Mapping[str, Model], depth: DepthHead) -> None:
         self._encoders, self._depth = {name: models[name] for name in MODALITIES if name in models}, depth
 
-    def __call__(self, tokens: Array, mask: Array | None) -> Scene:
-        """Of a frame, or of a panorama's cylinder."""
+    def __call__(self, tokens: Array, mask: Array | None, token_grid: grid.Grid = grid.WIDE) -> Scene:
+        """Of a frame, or of a panorama's cylinder. The scene lies on the wide grid, whichever they lie on."""
         if mask is None:
             mask = enlarged(np.full(tokens.shape[:2], UNKNOWN, np.uint8))
         depth_m = self._depth(tokens, mask)
+        if token_grid != grid.WIDE:
+            mask, depth_m = (
+                _on_wide_grid(mask, token_grid, UNKNOWN),
+                _on_wide_grid(depth_m, token_grid, np.nan),
+            )
         labels = {"semantic": lasting(mask), "depth": depth_bins(depth_m)}
         embeddings = {
             name: np.concatenate([encode(**encoder_inputs(window)) for window in windows(labels[name])])
             for name, encode in self._encoders.items()
         }
         return Scene(mask, depth_m, embeddings)
+
+
+def _on_wide_grid(image: Array, source: grid.Grid, unknown: float) -> Array:
+    """A frame's mask or depth from a grid that lies within the wide one. Its middle stays its middle."""
+    scale = source.token_deg / grid.TOKEN_DEG
+    height, width = (round(length * scale) for length in image.shape)
+    above = round((grid.TOP_DEG - source.top_deg) / grid.TOKEN_DEG * grid.MASK_PX)
+    padding = (above, len(image) - height - above), (0, 0)
+    return np.pad(resized_labels(image, (width, height)), padding, constant_values=unknown)
 
 
 def lasting(mask: Array) -> Array:

@@ -12,7 +12,6 @@ from panoloc_core.geometry import grid
 from panoloc_core.nets.imagenet import MEAN, STD
 from panoloc_core.runtime.model import Model
 
-TILE_COLUMNS = 18
 TILE_STRIDE = 12
 CELL_PX = 32  # the largest stride of a CNN
 _SEAM_PX = 40  # with this much on each side, the band is a whole number of cells
@@ -50,12 +49,13 @@ class TokenTrunk(Trunk):
 
     def cylinder(self, band: Strip) -> Array:
         """A transformer sees a whole band differently from a frame, so this blends frame-wide tiles."""
-        fade = np.hanning(TILE_COLUMNS + 2)[1:-1, None].astype(np.float32)
+        columns, tile_columns = band.grid.columns, band.grid.tile_columns
+        fade = np.hanning(tile_columns + 2)[1:-1, None].astype(np.float32)
         parts = []
-        for first in range(0, grid.COLUMNS, TILE_STRIDE):
-            if (tile := band.columns(first, TILE_COLUMNS)).seen.any():
+        for first in range(0, columns, TILE_STRIDE):
+            if (tile := band.columns(first, tile_columns)).seen.any():
                 faded = self.view(tile) * fade
-                padded = np.pad(faded, ((0, 0), (0, grid.COLUMNS - TILE_COLUMNS), (0, 0)))
+                padded = np.pad(faded, ((0, 0), (0, columns - tile_columns), (0, 0)))
                 parts.append(np.roll(padded, first, axis=1))
         return unit(np.sum(parts, axis=0))
 

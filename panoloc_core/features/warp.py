@@ -1,7 +1,7 @@
 """Putting frames and panoramas on the shared angular grid."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -10,13 +10,23 @@ import numpy as np
 
 from panoloc_core.arrays import Array
 from panoloc_core.errors import PanolocError
-from panoloc_core.geometry import grid
 from panoloc_core.geometry.camera import Camera
+from panoloc_core.geometry.grid import (
+    FINE_PX,
+    MAX_VIEW_COLUMNS,
+    NARROW,
+    PATCH_PX,
+    ROWS,
+    WIDE,
+    Grid,
+    seen_tokens,
+)
 from panoloc_core.geometry.rotations import level_from_camera
 from panoloc_core.geometry.sphere import Extent
 
 MIN_TOKENS = 24
 MIN_IMAGE_PX = 32
+_NARROW_UP_TO_COLUMNS = 20  # lenses of up to 78°; a wider one would cost the backbone over 230 tokens
 
 
 @dataclass(frozen=True)
@@ -27,10 +37,12 @@ class Strip:
     seen: Array
     centre_deg: float = 0.0  # azimuth of its middle, from the optical axis
     finer: Array | None = None
+    grid: Grid = WIDE
+    narrow: "Strip | None" = None  # the same view on the narrow grid, if it suits that grid
 
     @classmethod
     def from_fine(cls, fine: Array, seen: Array) -> "Strip":
-        return cls(shrink(fine, (seen.shape[1] * grid.PATCH_PX, grid.ROWS * grid.PATCH_PX)), seen, finer=fine)
+        return cls(shrink(fine, (seen.shape[1] * PATCH_PX, ROWS * PATCH_PX)), seen, finer=fine)
 
     @property
     def fine(self) -> Array:
@@ -40,25 +52,45 @@ class Strip:
 
     @property
     def left_deg(self) -> float:
-        return float(self.centre_deg - self.seen.shape[1] * grid.TOKEN_DEG / 2)
+        return float(self.centre_deg - self.seen.shape[1] * self.grid.token_deg / 2)
 
     def columns(self, first: int, count: int) -> "Strip":
         """Some columns of a full circle, wrapping round the seam."""
 
         def cut(array: Array) -> Array:
-            step = array.shape[1] // grid.COLUMNS
+            step = array.shape[1] // self.grid.columns
             return array.take(np.arange(first * step, (first + count) * step), axis=1, mode="wrap")
 
-        return Strip(cut(self.pixels), cut(self.seen), finer=None if self.finer is None else cut(self.finer))
+        finer = None if self.finer is None else cut(self.finer)
+        return Strip(cut(self.pixels), cut(self.seen), finer=finer, grid=self.grid)
+
+
+@dataclass(frozen=True)
+class _Remap:
+    """How one strip's pixels are taken from a source image."""
+
+    grid: Grid
+    size: tuple[int, int]  # to which the source is first shrunk, against aliasing
+    maps: tuple[Any, Any]  # where each pixel comes from, as cv2.remap takes it
+    seen: Array
+    centre_deg: float = 0.0
+
+    def __call__(self, image: Array) -> Strip:
+        source = shrink(image, self.size)
+        pixels = cv2.remap(source, *self.maps, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        return Strip(pixels, self.seen, self.centre_deg, grid=self.grid)
 
 
 @dataclass(frozen=True)
 class _Plan:
-    # For the fine pixels and then the others: the size to which the source is first shrunk, against aliasing,
-    # and where each pixel comes from, as cv2.remap takes it.
-    steps: list[tuple[tuple[int, int], Any, Any]]
-    seen: Array
-    centre_deg: float = 0.0
+    fine: _Remap
+    wide: _Remap
+    narrow: _Remap | None
+
+    def __call__(self, image: Array) -> Strip:
+        image = _halved(image, self.fine.size)
+        narrow = self.narrow(image) if self.narrow else None
+        return replace(self.wide(image), finer=self.fine(image).pixels, narrow=narrow)
 
 
 def shrink(image: Array, size: tuple[int, int]) -> Array:
@@ -77,21 +109,12 @@ def _halved(image: Array, size: tuple[int, int]) -> Array:
 
 def warp_frame(image: Array, camera: Camera) -> Strip:
     """What an RGB frame shows of the band, as a panorama taken at its place would show it."""
-    return _apply(_frame_plan(camera, image.shape[1], image.shape[0]), image)
+    return _frame_plan(camera, image.shape[1], image.shape[0])(image)
 
 
 def warp_panorama(image: Array, extent: Extent, pitch_deg: float, roll_deg: float) -> Strip:
     """The whole band of an equirectangular RGB image, levelled."""
-    return _apply(_panorama_plan(extent, pitch_deg, roll_deg), image)
-
-
-def _apply(plan: _Plan, image: Array) -> Strip:
-    image = _halved(image, plan.steps[0][0])
-    fine, pixels = (
-        cv2.remap(shrink(image, size), xy, fractions, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-        for size, xy, fractions in plan.steps
-    )
-    return Strip(pixels, plan.seen, plan.centre_deg, fine)
+    return _panorama_plan(extent, pitch_deg, roll_deg)(image)
 
 
 @lru_cache(maxsize=32)
@@ -100,34 +123,42 @@ def _frame_plan(camera: Camera, width: int, height: int) -> _Plan:
         raise PanolocError(f"the image is {width}x{height}; it must be at least {MIN_IMAGE_PX} pixels a side")
     lens = camera.resized(width, height)
     tilt = level_from_camera(camera.pitch_deg, camera.roll_deg)
-    seen = grid.seen_tokens(lens.project(grid.band_rays(grid.MAX_VIEW_COLUMNS) @ tilt)[1])
-    if seen.sum() < MIN_TOKENS:
+    seen = {
+        grid: seen_tokens(lens.project(grid.band_rays(MAX_VIEW_COLUMNS) @ tilt)[1]) for grid in (WIDE, NARROW)
+    }
+    if seen[WIDE].sum() < MIN_TOKENS:
         raise PanolocError(
             "the camera sees too little of the band from 20° below to 40° above the horizon "
-            f"({seen.sum()} cells of 5°, and {MIN_TOKENS} are needed): its view is too narrow or too steep"
+            f"({seen[WIDE].sum()} cells of 5°, and {MIN_TOKENS} are needed): "
+            "its view is too narrow or too steep"
         )
-    first, last = np.flatnonzero(seen.any(axis=0))[[0, -1]]
-    steps = []
-    for token_px in (grid.FINE_PX, grid.PATCH_PX):
-        x, y = (min(1.0, math.degrees(token_px / grid.TOKEN_DEG) / focal) for focal in (lens.fx, lens.fy))
+
+    def remap(grid: Grid, token_px: int) -> _Remap:
+        first, last = np.flatnonzero(seen[grid].any(axis=0))[[0, -1]]
+        x, y = (min(1.0, math.degrees(token_px / grid.token_deg) / focal) for focal in (lens.fx, lens.fy))
         size = max(1, round(width * x)), max(1, round(height * y))
-        rays = grid.band_rays(grid.MAX_VIEW_COLUMNS, token_px)[:, first * token_px : (last + 1) * token_px]
+        rays = grid.band_rays(MAX_VIEW_COLUMNS, token_px)[:, first * token_px : (last + 1) * token_px]
         source_px = (lens.project(rays @ tilt)[0] + 0.5) * np.divide(size, (width, height)) - 0.5
         source_px = source_px.clip(-1, size).astype(np.float32)
         # OpenCV 4 samples at 32nds of a pixel and OpenCV 5 anywhere. In fixed point, both give the same.
-        steps.append((size, *cv2.convertMaps(source_px[..., 0], source_px[..., 1], cv2.CV_16SC2)))
-    centre_deg = float(first + last + 1 - grid.MAX_VIEW_COLUMNS) / 2 * grid.TOKEN_DEG
-    return _Plan(steps, seen[:, first : last + 1], centre_deg)
+        maps = cv2.convertMaps(source_px[..., 0], source_px[..., 1], cv2.CV_16SC2)
+        centre_deg = float(first + last + 1 - MAX_VIEW_COLUMNS) / 2 * grid.token_deg
+        return _Remap(grid, size, maps, seen[grid][:, first : last + 1], centre_deg)
+
+    is_narrow = seen[NARROW].any(axis=0).sum() <= _NARROW_UP_TO_COLUMNS
+    gains_tokens = seen[NARROW].sum() > seen[WIDE].sum()  # not so for a camera that looks above that grid
+    narrow = remap(NARROW, PATCH_PX) if is_narrow and gains_tokens else None
+    return _Plan(remap(WIDE, FINE_PX), remap(WIDE, PATCH_PX), narrow)
 
 
 @lru_cache(maxsize=4)
 def _panorama_plan(extent: Extent, pitch_deg: float, roll_deg: float) -> _Plan:
-    steps = []
-    for token_px in (grid.FINE_PX, grid.PATCH_PX):
+    def remap(grid: Grid, token_px: int) -> _Remap:
         width, height = (
-            math.ceil(deg * token_px / grid.TOKEN_DEG - 0.1) for deg in (extent.width_deg, extent.height_deg)
+            math.ceil(deg * token_px / grid.token_deg - 0.1) for deg in (extent.width_deg, extent.height_deg)
         )
         rays = grid.band_rays(token_px=token_px) @ level_from_camera(pitch_deg, roll_deg)
         source_px, inside = extent.project(rays, width, height)
-        steps.append(((width, height), source_px.astype(np.float32), None))
-    return _Plan(steps, grid.seen_tokens(inside))
+        return _Remap(grid, (width, height), (source_px.astype(np.float32), None), seen_tokens(inside))
+
+    return _Plan(remap(WIDE, FINE_PX), remap(WIDE, PATCH_PX), remap(NARROW, PATCH_PX))

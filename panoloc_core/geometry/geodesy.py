@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pyproj import Geod, Transformer
 
-from panoloc_core.arrays import Array, unit
+from panoloc_core.arrays import Array
 from panoloc_core.errors import PanolocError
+from panoloc_core.geometry.rotations import wrap_deg
 from panoloc_core.geometry.vectors import turned
 
 _ELLIPSOID = Geod(ellps="WGS84")
@@ -45,16 +46,25 @@ def distance_m(a_ecef: Array, b_ecef: Array) -> Array:
 
 def enu_axes(points_ecef: Array) -> Array:
     """(..., 3, 3): east, north and up at points on the ellipsoid, a row each."""
-    x, y, z = np.moveaxis(points_ecef, -1, 0)
-    longitude = np.arctan2(y, x)
-    east = np.stack([-np.sin(longitude), np.cos(longitude), 0 * x], axis=-1)
-    up = unit(np.stack([x, y, z / (1 - _ELLIPSOID.es)], axis=-1))
-    return np.stack([east, np.cross(up, east), up], axis=-2)
+    x, y, z = points_ecef[..., 0], points_ecef[..., 1], points_ecef[..., 2]
+    longitude, latitude = np.arctan2(y, x), np.arctan2(z, np.hypot(x, y) * (1 - _ELLIPSOID.es))
+    cos, sin, level, rise = np.cos(longitude), np.sin(longitude), np.cos(latitude), np.sin(latitude)
+    axes = np.array([-sin, cos, 0 * x, -rise * cos, -rise * sin, level, level * cos, level * sin, rise])
+    return axes.reshape(9, -1).T.reshape(*x.shape, 3, 3)
 
 
 def offsets_enu_m(start_ecef: Array, end_ecef: Array) -> Array:
     """East, north and up from each start to its end."""
     return turned(enu_axes(start_ecef), end_ecef - start_ecef)
+
+
+def pose_offsets(start_ecef: Array, start_deg: Array | float, end_ecef: Array, end_deg: Array) -> Array:
+    """(..., 3): metres east and north, and degrees clockwise, from each start to its end."""
+    offsets = offsets_enu_m(start_ecef, end_ecef)
+    # The offset upward is 0 nearby. It keeps the far side of the Earth from passing for here.
+    offsets[..., 0] += offsets[..., 2]
+    offsets[..., 2] = wrap_deg(end_deg - start_deg)
+    return offsets
 
 
 def shifted(points_ecef: Array, offsets_m: Array) -> Array:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from panoloc_core.arrays import Array
-from panoloc_core.geometry.rotations import yaw_rad
 
 
 @dataclass(frozen=True)
@@ -17,10 +16,10 @@ class Placement:
     up_m: float = 0.0
     yaw_deg: float = 0.0  # of the optical axis: 90 looks left
 
-    def offset_enu_m(self, vehicle_heading_deg: float) -> tuple[float, float]:
-        """The camera's position east and north of the vehicle's origin."""
-        offset = complex(self.forward_m, self.left_m) * np.exp(1j * yaw_rad(vehicle_heading_deg))
-        return float(offset.real), float(offset.imag)
+    def offsets_enu_m(self, vehicle_headings_deg: Array) -> Array:
+        """(..., 2): the camera's position east and north of the vehicle's origin, for each heading."""
+        offsets = complex(self.forward_m, self.left_m) * np.exp(1j * np.radians(90 - vehicle_headings_deg))
+        return np.stack([offsets.real, offsets.imag], axis=-1)
 
 
 def split_mounting(base_from_optical: Array) -> tuple[Placement, float, float]:

@@ -12,15 +12,15 @@ from safetensors.numpy import save
 from panoloc_core.arrays import Array
 from panoloc_core.config import BuildConfig
 from panoloc_core.errors import PanolocError, about, build_extra
+from panoloc_core.estimation.retrieval import RIGHT_WITHIN_M
 from panoloc_core.features.head import Heads
 from panoloc_core.features.scene import SceneReader
 from panoloc_core.geometry.geodesy import distance_m, to_ecef
 from panoloc_core.inputs.panoramas import MAX_PANORAMAS, Panorama, Skipped, without_swapped
-from panoloc_core.localize.retrieve import RIGHT_WITHIN_M
 from panoloc_core.maps import schema
+from panoloc_core.maps.database import PanoramaDatabase
 from panoloc_core.maps.map import Map, read_manifest
 from panoloc_core.maps.models import model_files
-from panoloc_core.maps.places import Places
 from panoloc_core.maps.rows import write_rows
 from panoloc_core.maps.writer import MapWriter, write_map
 from panoloc_core.progress import stream_parallel
@@ -57,15 +57,14 @@ def add_panoramas(
 ) -> Change:
     """A panorama replaces the map's of the same name if it is near that one, or if `replace` says so."""
     path, source, config, skipped = Path(map_path), Path(panoramas), config or BuildConfig(), Skipped()
-    if read_manifest(path).version < 2:
-        raise PanolocError(f"{path}: a map of format 1 has no landmarks to join to; build it again instead")
+    read_manifest(path)  # what is no map must be refused before it is written to
     with write_map(path) as writer:
         old = Map.open(path, thorough=True)  # or damage would be copied, and get a new checksum
         given = read_source(
             source, Path(positions) if positions else None, writer.checkpoints, config, skipped
         )
         skipped.require(source, len(given))
-        found = _new_to(old, given := without_swapped(given, skipped, old.places.ecef_m))
+        found = _new_to(old, given := without_swapped(given, skipped, old.database.ecef_m))
         with about(source):
             _check_names(old, source, found, replace)
         added, replaced = _extend(writer, old, source, found, config, skipped) if found else (0, 0)
@@ -80,7 +79,7 @@ def add_panoramas(
 
 def _new_to(old: Map, given: list[Panorama]) -> list[Panorama]:
     """Without those whose picture, pose and credit the map has, under whatever name."""
-    poses = old.places.poses
+    poses = old.database.poses
     known = set(zip(*poses["recorded"].T[:2].tolist(), poses["digest"].tolist(), strict=True))
     spots = {one[:2] for one in known}
     return [
@@ -102,7 +101,7 @@ def _check_names(old: Map, source: Path, found: list[Panorama], replace: bool) -
     if (total := len({*numbers, *(one.name for one in found)})) > MAX_PANORAMAS:
         raise PanolocError(f"that would make {total} panoramas, and a map holds at most {MAX_PANORAMAS}")
     for one in () if replace else (one for one in found if one.name in numbers):
-        was_m = to_ecef(*old.places.poses["recorded"][numbers[one.name], :2])
+        was_m = to_ecef(*old.database.poses["recorded"][numbers[one.name], :2])
         if (apart_m := distance_m(was_m, to_ecef(*one.position))) > RIGHT_WITHIN_M:
             raise PanolocError(
                 f"the map has another {one.name}, {apart_m:.0f} m from this one; to keep both, put the new "
@@ -131,10 +130,10 @@ def _extend(
         coming = {item.panorama.name for item in items}
         staying = [number for number, name in enumerate(meta.names) if name not in coming]
         contents: Contents = [
-            *(Old(old.places, one) for one in staying),
+            *(Old(old.database, one) for one in staying),
             *(New(item, heads) for item in items),
         ]
-        poses = np.concatenate([old.places.poses[staying], recorded_poses(items, credits)])
+        poses = np.concatenate([old.database.poses[staying], recorded_poses(items, credits)])
         doubtful = doubtful_headings([item.panorama for item in items], config.trust_headings)
         with about(source):
             survey = Survey.make(contents, poses, np.pad(doubtful, (len(staying), 0)), work, threads, skipped)
@@ -144,7 +143,7 @@ def _extend(
 
         # Every name keeps its number, and one whose replacement failed keeps its panorama.
         names = list(dict.fromkeys([*meta.names, *new]))
-        poses, changed = np.resize(old.places.poses, len(names)), np.array([name in new for name in names])
+        poses, changed = np.resize(old.database.poses, len(names)), np.array([name in new for name in names])
         poses[staying] = survey.poses[: len(staying)]
         poses[changed] = survey.poses[[new[name] for name in names if name in new]]
         suspects = complete(poses, names)
@@ -152,7 +151,7 @@ def _extend(
         def stored(number: int) -> dict[str, Array]:
             if changed[number] and isinstance(one := survey.contents[new[names[number]]], New):
                 return one.stored(survey.records(new[names[number]]), read_scene)
-            return old.places.stored(number)
+            return old.database.stored(number)
 
         write_rows(writer.draft, poses, stream_parallel(stored, range(len(names)), "Indexing", threads))
     added = len(names) - len(meta.names)
@@ -160,7 +159,7 @@ def _extend(
         "names": names,
         "suspects": suspects,
         "credits": credits,
-        "calibration": _widened(meta.calibration, old.places.poses, poses),
+        "calibration": _widened(meta.calibration, old.database.poses, poses),
         "placing": _place(writer, old, changed),
         "added": meta.added + added,
         "skipped": {name: why for name, why in (meta.skipped | skipped).items() if name not in new},
@@ -189,12 +188,12 @@ def _place(writer: MapWriter, old: Map, changed: Array) -> schema.Placing:
     """Places that came from positions grow with the map. The user's own stay as they are."""
     assert old.cells
     assert old.meta.placing
-    places, of = Places(writer.draft), np.resize(old.cells.of_panorama, len(changed))
+    database, of = PanoramaDatabase(writer.draft), np.resize(old.cells.of_panorama, len(changed))
     if old.meta.placing.grows and not changed.all():
         log.info("Fitting the place model")
-        file = grown_cells(places, old.cells, np.where(changed, -1, of), old.meta.seed, writer.checkpoints)
-        write_cells(writer.draft, file, places)
+        file = grown_cells(database, old.cells, np.where(changed, -1, of), old.meta.seed, writer.checkpoints)
+        write_cells(writer.draft, file, database)
         return file.placing
-    of[changed] = nearest_places(old.places.ecef_m, old.cells.of_panorama, places.ecef_m[changed])
+    of[changed] = nearest_places(old.database.ecef_m, old.cells.of_panorama, database.ecef_m[changed])
     (writer.draft / schema.CELLS).write_bytes(save(old.cell_arrays | {"of_panorama": of}))
     return old.meta.placing

@@ -17,8 +17,8 @@ from panoloc_core.features.scene import SceneReader
 from panoloc_core.geometry.geodesy import distance_m, to_ecef
 from panoloc_core.inputs.panoramas import Skipped
 from panoloc_core.maps import schema
+from panoloc_core.maps.database import PanoramaDatabase
 from panoloc_core.maps.map import Map, read_manifest
-from panoloc_core.maps.places import Places
 from panoloc_core.maps.rows import write_rows
 from panoloc_core.maps.writer import MapWriter, write_map
 from panoloc_core.progress import stream_parallel
@@ -29,6 +29,7 @@ with build_extra():
     from panoloc_core.mapping.calibrate import calibrate
     from panoloc_core.mapping.cells import fit_cells, for_this_map, given_model, write_cells
     from panoloc_core.mapping.contents import New
+    from panoloc_core.mapping.drives import simulate_drives
     from panoloc_core.mapping.extract import Describe, extract_all
     from panoloc_core.mapping.headings import doubtful_headings
     from panoloc_core.mapping.heads import fit_heads
@@ -36,7 +37,8 @@ with build_extra():
     from panoloc_core.mapping.poses import complete, recorded_poses, unaveraged_m
     from panoloc_core.mapping.scenery import fit_map_depth
     from panoloc_core.mapping.survey import Survey
-    from panoloc_core.mapping.views import cut_views
+    from panoloc_core.mapping.trials import TrialRunner
+    from panoloc_core.mapping.views import cut_aligned_views
     from panoloc_core.train.division import divide, read_labels
     from panoloc_core.train.streets import positions_m
 
@@ -75,22 +77,19 @@ def _build(writer: MapWriter, source: Path, table: Path | None, config: BuildCon
             items = extract_all(found, describe, networks.key, work, at_once, skipped)
         skipped.require(source, len(items))
         found = [item.panorama for item in items]
-        views = cut_views(items, positions_m(found), networks.extractor, config.seed, threads)
+        views = cut_aligned_views(items, networks.extractor, config.seed, threads)
     log.info("Fitting the descriptor to the map")
     with limit_threads(threads):
         heads = fit_heads(networks, items, views, config.seed)
     if place_model:
-        place_model = for_this_map(place_model, heads, config)
+        place_model = for_this_map(place_model, heads, networks.retrieving.backbone, config)
 
     credits: list[tuple[str, str]] = []
     poses, doubtful = recorded_poses(items, credits), doubtful_headings(found, config.trust_headings)
     with limit_threads(1), about(table or source):
         survey = Survey.make([New(item, heads) for item in items], poses, doubtful, work, threads, skipped)
-    items, numbers = [item for item in items if item.panorama.name not in skipped], survey.numbers.tolist()
+    items = [item for item in items if item.panorama.name not in skipped]
     skipped.require(source, len(items))
-    views = [replace(view, panorama=numbers[view.panorama]) for view in views if numbers[view.panorama] >= 0]
-    if not views:
-        raise PanolocError(f"{source}: only {len(items)} of {len(found)} panoramas have a usable heading")
     suspects = complete(survey.poses, names := [item.panorama.name for item in items])
 
     with limit_threads(threads):
@@ -108,21 +107,22 @@ def _build(writer: MapWriter, source: Path, table: Path | None, config: BuildCon
             writer.draft, survey.poses, stream_parallel(stored, range(len(items)), "Indexing", threads)
         )
         map_sigma_m = math.hypot(config.gnss_sigma_m, unaveraged_m(survey.poses))
-        calibration, weights, trials = calibrate(
-            places := Places(writer.draft), survey, heads, read_scene, views, map_sigma_m, threads
-        )
+        database = PanoramaDatabase(writer.draft)
+        drives = simulate_drives(items, database, networks.extractor, config.seed, threads)
+        runner = TrialRunner(database, survey, heads, read_scene, threads)
+        calibration, weights, trials = calibrate(runner, drives, map_sigma_m)
     np.save(writer.draft / schema.TRIALS, trials)
     if not place_model:
         log.info("Fitting the place model")
-        division = divide(places.ecef_m, [labels.get(name, "") for name in names])
-        place_model = fit_cells(places, division, heads, views, config, work)
+        division = divide(database.ecef_m, [labels.get(name, "") for name in names])
+        place_model = fit_cells(database, division, heads, drives, config, work)
     meta = schema.Meta(
         model=networks.descriptor.name,
         retrieving=networks.retrieving,
         precision=config.precision,
         seed=config.seed,
         trust_headings=config.trust_headings,
-        datum=_datum(writer.path, places.poses, places.ecef_m),
+        datum=_datum(writer.path, database.poses, database.ecef_m),
         source=str(source.resolve()),
         positions=str(table) if table else None,
         calibration=calibration,
@@ -136,7 +136,7 @@ def _build(writer: MapWriter, source: Path, table: Path | None, config: BuildCon
         skipped=dict(sorted(skipped.items())),
     )
     (writer.draft / schema.META).write_text(meta.model_dump_json(indent=1), encoding="utf-8")
-    networks.write(writer.draft, write_cells(writer.draft, place_model, places))
+    networks.write(writer.draft, write_cells(writer.draft, place_model, database))
 
 
 def _workers(networks: Networks, config: BuildConfig) -> AbstractContextManager[tuple[Describe, int]]:

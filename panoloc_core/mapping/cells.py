@@ -11,16 +11,17 @@ from safetensors.numpy import save
 from scipy.spatial import KDTree
 
 from panoloc_core.arrays import Array, unit
-from panoloc_core.config import BuildConfig, PlaceConfig
+from panoloc_core.config import Backbone, BuildConfig, PlaceConfig
 from panoloc_core.errors import PanolocError
+from panoloc_core.estimation.retrieval import RIGHT_WITHIN_M, SAME_SPOT_M
 from panoloc_core.features.head import Heads
 from panoloc_core.geometry.nearness import cover
-from panoloc_core.localize.retrieve import RIGHT_WITHIN_M, SAME_SPOT_M
-from panoloc_core.mapping.views import NEIGHBOURHOOD_M, View
+from panoloc_core.mapping.drives import NEIGHBOURHOOD_M, DriveFrame
 from panoloc_core.maps import schema
 from panoloc_core.maps.cells import Cells
-from panoloc_core.maps.places import Places
+from panoloc_core.maps.database import PanoramaDatabase
 from panoloc_core.nets.catalog import Network
+from panoloc_core.nets.trained import check_backbone
 from panoloc_core.nets.vae import Vae
 from panoloc_core.train.division import Division, extended
 from panoloc_core.train.export import export_uncached
@@ -50,8 +51,10 @@ def given_model(config: BuildConfig) -> PlaceFile | None:
     return file
 
 
-def for_this_map(file: PlaceFile, heads: Heads, config: BuildConfig) -> PlaceFile:
+def for_this_map(file: PlaceFile, heads: Heads, backbone: Backbone, config: BuildConfig) -> PlaceFile:
     """A model that knows another map's descriptors makes them itself, from the tokens."""
+    if file.head and config.place_model:
+        check_backbone(config.place_model, file.backbone, backbone)
     if not file.descriptor:
         return file
     if file.descriptor == descriptor_digest(heads.to_arrays()):
@@ -65,29 +68,36 @@ def for_this_map(file: PlaceFile, heads: Heads, config: BuildConfig) -> PlaceFil
 
 
 def fit_cells(
-    places: Places, division: Division, heads: Heads, views: list[View], config: BuildConfig, work: Path
+    database: PanoramaDatabase,
+    division: Division,
+    heads: Heads,
+    views: list[DriveFrame],
+    config: BuildConfig,
+    work: Path,
 ) -> PlaceFile:
-    seen, fit = windows_of(places), partial(_fit, division, config.seed, work)
+    seen, fit = windows_of(database), partial(_fit, division, config.seed, work)
     vae, calibration = fit(seen), None
-    if can_hold_out(len(seen)):
+    if can_hold_out(len(seen) // len(database.layers)):
         asked = np.array([heads.descriptor.describe_view(view.features.pooled) for view in views])
         taken_at = np.array([view.panorama for view in views])
         calibration = cross_calibrated(
-            fit, seen, division, folds(places.ecef_m, places.poses["spacing_m"]), asked, taken_at
+            fit, seen, division, folds(database.ecef_m, database.poses["spacing_m"]), asked, taken_at
         )
     if calibration is None:
         log.info("The map is too small or too sparse to calibrate the places' probabilities on it")
         calibration = uncalibrated(vae)
     placing = schema.Placing(names=division.names, grows=division.weak)
-    return PlaceFile(vae, placing, calibration, division.centres_m, places.ecef_m, division.of)
+    return PlaceFile(vae, placing, calibration, division.centres_m, database.ecef_m, division.of)
 
 
-def grown_cells(places: Places, cells: Cells, of: Array, seed: int, work: Path) -> PlaceFile:
+def grown_cells(database: PanoramaDatabase, cells: Cells, of: Array, seed: int, work: Path) -> PlaceFile:
     """With places for the panoramas that have none in `of`. The calibration stays."""
-    division = extended(cells.names, of, places.ecef_m)
-    vae = _fit(division, seed, work, windows_of(places))
+    division = extended(cells.names, of, database.ecef_m)
+    vae = _fit(division, seed, work, windows_of(database))
     placing = schema.Placing(names=division.names, grows=True)
-    return PlaceFile(vae, placing, cells.mixture.calibration, division.centres_m, places.ecef_m, division.of)
+    return PlaceFile(
+        vae, placing, cells.mixture.calibration, division.centres_m, database.ecef_m, division.of
+    )
 
 
 def _fit(division: Division, seed: int, work: Path, seen: Observations) -> Vae:
@@ -135,12 +145,12 @@ def folds(ecef_m: Array, spacing_m: Array) -> Iterator[tuple[Array, Array, Array
             yield kept, scattered & (apart_m <= near_m), apart_m > NEIGHBOURHOOD_M
 
 
-def write_cells(folder: Path, file: PlaceFile, places: Places) -> dict[str, Array]:
+def write_cells(folder: Path, file: PlaceFile, database: PanoramaDatabase) -> dict[str, Array]:
     """Gives inputs on which to check its engine."""
     full, half = (folder / f"{schema.PLACES}.{suffix}" for suffix in ("onnx", "fp16.onnx"))
     export_uncached(Network("vae", file.vae, file.vae.shape), full, half)
-    own = file.points_m is places.ecef_m
-    of_panorama = file.labels if own else file.places_at(places.ecef_m)
+    own = file.points_m is database.ecef_m
+    of_panorama = file.labels if own else file.places_at(database.ecef_m)
     arrays = vars(mixture_of(file.vae, file.calibration)) | {
         "centres_m": file.centres_m,
         "of_panorama": of_panorama,
@@ -149,5 +159,5 @@ def write_cells(folder: Path, file: PlaceFile, places: Places) -> dict[str, Arra
     (folder / schema.CELLS).write_bytes(save({name: np.ascontiguousarray(a) for name, a in arrays.items()}))
     noise = np.random.default_rng(0).random(file.vae.shape, np.float32)
     if file.placing.observes == "descriptor":
-        return {"observation": places.index.descriptors(np.arange(1))[0]}
+        return {"observation": database.wide.index.descriptors(np.arange(1))[0]}
     return {"observation": unit(noise - 0.5) if noise.ndim == 1 else 255 * noise}

@@ -9,13 +9,13 @@ from matplotlib.figure import Figure
 
 from panoloc_core.arrays import Array
 from panoloc_core.config import Config
+from panoloc_core.estimation.retrieval import RIGHT_WITHIN_M
 from panoloc_core.evaluate import report
 from panoloc_core.evaluate.pictures import window
 from panoloc_core.evaluate.plots import BLUE, GREY, ORANGE, RED, svg
 from panoloc_core.files import check_own, replacing
 from panoloc_core.geometry.geodesy import distance_m
 from panoloc_core.inputs.images import encode_jpeg
-from panoloc_core.localize.retrieve import RIGHT_WITHIN_M
 from panoloc_core.mapping.weak_spots import GAP_M, Twins, expected_accuracy, find_gaps, find_twins
 from panoloc_core.maps import schema
 from panoloc_core.maps.map import Map
@@ -34,17 +34,17 @@ class Findings:
 def check_map(path: Path, out: Path, config: Config) -> Findings:
     check_own(out, report.START)
     map_ = Map.open(path, thorough=True)
-    places, file = map_.places, map_.folder / schema.TRIALS
+    database, file = map_.database, map_.folder / schema.TRIALS
     trials = np.load(file) if file.exists() else np.zeros(0, schema.TRIAL_FIELDS)
     found = Findings(
         map_,
-        find_gaps(places),
-        find_twins(places, config.thread_count),
+        find_gaps(database),
+        find_twins(database, config.thread_count),
         expected_accuracy(trials, config.min_confidence),
     )
 
     def apart_m(ends: tuple[int, int]) -> float:
-        return float(distance_m(*places.ecef_m[list(ends)]))
+        return float(distance_m(*database.ecef_m[list(ends)]))
 
     def picture(panorama: int, azimuth_deg: float) -> str:
         return report.data_url("jpeg", encode_jpeg(window(map_, panorama, azimuth_deg, 150), 80))
@@ -54,7 +54,7 @@ def check_map(path: Path, out: Path, config: Config) -> Findings:
         title=path.resolve().name,
         found=found,
         meta=map_.meta,
-        spacing_m=float(np.median(places.poses["spacing_m"])),
+        spacing_m=float(np.median(database.poses["spacing_m"])),
         gap_m=GAP_M,
         twins_shown=_TWINS_SHOWN,
         rows_shown=_ROWS_SHOWN,
@@ -68,9 +68,9 @@ def check_map(path: Path, out: Path, config: Config) -> Findings:
 
 
 def _plot(found: Findings, trials: Array, min_confidence: float) -> bytes:
-    figure, places = Figure(figsize=(11, 6), layout="constrained"), found.map.places
+    figure, database = Figure(figsize=(11, 6), layout="constrained"), found.map.database
     left, right = figure.subplots(1, 2, sharex=True, sharey=True)
-    points_m, dense = found.map.datum.to_enu(places.ecef_m), len(places) > 2000
+    points_m, dense = found.map.datum.to_enu(database.ecef_m), len(database) > 2000
     for axes, title in ((left, "Coverage"), (right, "Views whose panorama was left out")):
         axes.scatter(*points_m.T, s=1 if dense else 9, lw=0, color=GREY, label="panorama", rasterized=dense)
         axes.set(title=title, xlabel="east (m)", aspect="equal")

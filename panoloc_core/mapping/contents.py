@@ -16,9 +16,9 @@ from panoloc_core.inputs.images import encode_jpeg
 from panoloc_core.labels import depth_bins, pack_labels
 from panoloc_core.mapping.extract import Extracted
 from panoloc_core.maps import schema
+from panoloc_core.maps.database import PanoramaDatabase
 from panoloc_core.maps.index import quantizer
 from panoloc_core.maps.landmarks import Landmarks, quantize
-from panoloc_core.maps.places import Places
 
 _THUMBNAIL_SIZE = (576, 96)
 _LABELS_SIZE = (grid.COLUMNS * grid.STORED_PX, grid.ROWS * grid.STORED_PX)
@@ -34,24 +34,27 @@ class New:
         return self.item.stash.key
 
     def tokens(self) -> Array:
-        return self.heads.whiten(self.item.tokens())
+        return self.heads.for_matching(self.item.tokens())
 
     def keypoints(self) -> Keypoints:
         assert self.heads.keypoints
         return self.item.keypoints().projected(self.heads.keypoints)
 
     def stored(self, records: Array, read_scene: SceneReader) -> dict[str, Array]:
-        """As `Places.stored` gives it back."""
-        item, tokens = self.item, self.item.tokens()
-        windows, scene = (
-            self.heads.descriptor.describe_panorama(item.pooled()),
-            read_scene(tokens, item.mask()),
-        )
+        """As `PanoramaDatabase.stored` gives it back."""
+        item, on_grids = self.item, {}
+        for token_grid in item.grids():
+            windows = self.heads.descriptor.describe_panorama(item.pooled(token_grid), token_grid)
+            tokens = self.heads.for_matching(item.tokens(token_grid))
+            on_grids[schema.on_grid(schema.WINDOWS, token_grid)] = quantizer(windows.shape[1]).sa_encode(
+                windows
+            )
+            on_grids[schema.on_grid(schema.TOKENS, token_grid)] = quantize(tokens)
+        scene = read_scene(item.tokens(), item.mask())
         mask, depth_m = (resized_labels(one, _LABELS_SIZE) for one in (scene.mask, scene.depth_m))
         return {
-            schema.TOKENS: quantize(self.heads.whiten(tokens)),
+            **on_grids,
             schema.LANDMARKS: records,
-            schema.WINDOWS: quantizer(windows.shape[1]).sa_encode(windows),
             schema.LABELS: pack_labels(mask, depth_bins(depth_m)),
             schema.THUMBNAILS: np.frombuffer(
                 encode_jpeg(shrink(item.band().pixels, _THUMBNAIL_SIZE), 55), "u1"
@@ -62,7 +65,7 @@ class New:
 
 @dataclass(frozen=True)
 class Old:
-    places: Places
+    database: PanoramaDatabase
     panorama: int
 
     @property
@@ -70,10 +73,10 @@ class Old:
         return self.panorama
 
     def tokens(self) -> Array:
-        return self.places.cylinder(self.panorama)
+        return self.database.wide.cylinder(self.panorama)
 
     def keypoints(self) -> Keypoints:
-        found = Landmarks.facing(self.places.records(self.panorama))
+        found = Landmarks.facing(self.database.records(self.panorama))
         return Keypoints(found.angles_deg, found.descriptors)
 
 

@@ -7,12 +7,10 @@ from scipy.spatial import KDTree
 
 from panoloc_core.arrays import Array
 from panoloc_core.geometry.vectors import triangulate
+from panoloc_core.mapping.aliasing import is_buried
 from panoloc_core.mapping.pairs import SURE, Pair
+from panoloc_core.maps.landmarks import MISS_RAD, NEAREST_M, RAY_SIGMA_RAD, inverse_depth_sigma
 
-_MISS_RAD = np.radians(0.7)
-_RAY_SIGMA_RAD = np.radians(0.25)
-_SCALE_SIGMA = 0.03
-_NEAREST_M = 1.5
 _LEAST_MATCHES, _LEAST_SHARE = 12, 0.15
 _AROUND = 5
 _WALL_RAD = 0.1  # keypoints farther apart than this say little of each other's depth
@@ -34,15 +32,17 @@ def sight(pair: Pair, here: Array, there: Array, baseline_m: Array) -> list[Dept
     matches = pair.matches
     here, there = here[matches.ours], there[matches.theirs]
     inverse, slope, miss = triangulate(here, there, baseline_m)
-    in_front = (inverse > -2 * _RAY_SIGMA_RAD * slope) & (inverse < 1 / _NEAREST_M)
-    fits = np.flatnonzero((miss < _MISS_RAD) & in_front)
+    in_front = (inverse > -2 * RAY_SIGMA_RAD * slope) & (inverse < 1 / NEAREST_M)
+    fits = np.flatnonzero((miss < MISS_RAD) & in_front)
     fits = fits[matches[fits].mutual()]
     sure = matches.mutual() & (matches.similarity > SURE)
     if sure[fits].sum() < max(_LEAST_MATCHES, _LEAST_SHARE * sure.sum()):  # no more than chance would give
         return []
+    if is_buried(here[fits, 2], inverse[fits], slope[fits]):
+        return []
 
     def side(neighbour: int, keypoints: Array, inverse: Array, slope: Array) -> Depths:
-        sigma = np.hypot(_RAY_SIGMA_RAD * slope, _SCALE_SIGMA * inverse)
+        sigma = inverse_depth_sigma(inverse, slope)
         return Depths(neighbour, keypoints[fits], inverse.clip(0, 1).astype("f4"), sigma.astype("f4"))
 
     back = triangulate(there[fits], here[fits], -baseline_m)[:2]

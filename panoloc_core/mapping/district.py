@@ -7,17 +7,19 @@ import numpy as np
 
 from panoloc_core.arrays import Array
 from panoloc_core.errors import PanolocError
+from panoloc_core.estimation.matching import guided
 from panoloc_core.geometry.geodesy import bearing_deg, from_ecef, shifted, to_ecef
 from panoloc_core.geometry.rotations import attitudes_deg, enu_from_pose, wrap_deg
 from panoloc_core.geometry.sphere import rays
-from panoloc_core.localize.matching import guided
 from panoloc_core.mapping.adjust import Poses, adjust
+from panoloc_core.mapping.aliasing import on_repeating_street, without_aliases
 from panoloc_core.mapping.contents import Contents
 from panoloc_core.mapping.depths import Depths, sight
 from panoloc_core.mapping.headings import resolve_headings
 from panoloc_core.mapping.pairs import Pair, choose_pairs, match_pair
 from panoloc_core.progress import track_parallel
 
+_DRAGGED_M = 5.0  # about the narrowest house
 _CACHED = 64  # panoramas
 _SWAPPED = (5, 15.0, 30.0)  # pairs; and the median errors of their bearings, swapped and as given
 
@@ -30,12 +32,19 @@ def survey_district(
     headings_deg, derived = resolve_headings(poses, doubtful & ~held, lambda i: contents[i].tokens(), threads)
     pairs, rays_of = _match(contents, ecef_m, held, threads)
     _refuse_swapped(poses, [one for one in pairs if len(one.inliers.ours) and not doubtful[one.a]])
-    linked = np.isin(np.arange(len(poses)), [(one.a, one.b) for one in pairs if len(one.inliers.ours)])
-    lost = np.isnan(headings_deg) & ~linked
+    linked = _in_a_pair(pairs, len(poses))  # a look-alike next door still shows that the street is the same
+    matched, pairs = pairs, without_aliases(pairs, rays_of, ecef_m, headings_deg)
+    repeating = on_repeating_street(matched, pairs, len(poses))
+    lost = np.isnan(headings_deg) & ~_in_a_pair(pairs, len(poses))
     pairs = [one for one in pairs if not (lost[one.a] or lost[one.b])]
 
     fixed = {one: (poses["up_m"][one], enu_from_pose(poses[one])) for one in np.flatnonzero(held).tolist()}
     refined = adjust(ecef_m, np.where(lost, 0, headings_deg), pairs, rays_of.__getitem__, fixed)
+    # An alias that slipped through drags its panoramas along by whole houses.
+    dragged = repeating & ~np.isnan(headings_deg) & (np.hypot(*refined.shifts_m.T[:2]) > _DRAGGED_M)
+    if dragged.any():
+        pairs = [pair.without_inliers() if dragged[pair.a] or dragged[pair.b] else pair for pair in pairs]
+        refined = adjust(ecef_m, np.where(lost, 0, headings_deg), pairs, rays_of.__getitem__, fixed)
     found = poses.copy()
     points_m = shifted(ecef_m, refined.shifts_m)
     found["latitude"], found["longitude"] = np.transpose([from_ecef(point) for point in points_m])
@@ -45,6 +54,10 @@ def survey_district(
     poses[~held] = found[~held]
     poses["linked"] |= linked
     return poses, _sightings(pairs, rays_of, refined, threads)
+
+
+def _in_a_pair(pairs: list[Pair], count: int) -> Array:
+    return np.isin(np.arange(count), [(pair.a, pair.b) for pair in pairs if len(pair.inliers.ours)])
 
 
 def _match(

@@ -17,6 +17,7 @@ from panoloc_core.features.extractor import Extractor
 from panoloc_core.features.keypoints import Keypoints
 from panoloc_core.features.masks import band_of, mask_of
 from panoloc_core.features.warp import Strip
+from panoloc_core.geometry.grid import NARROW, WIDE, Grid
 from panoloc_core.inputs.images import decode_jpeg, encode_jpeg
 from panoloc_core.inputs.panoramas import Panorama, Skipped
 from panoloc_core.maps.schema import Retrieving, Scenery
@@ -39,12 +40,15 @@ class Extracted:
     panorama: Panorama
     stash: Stash
 
-    def tokens(self) -> Array:
-        return self.stash.read("tokens")
+    def tokens(self, grid: Grid = WIDE) -> Array:
+        return self.stash.read("tokens" if grid == WIDE else "narrow_tokens")
 
-    def pooled(self) -> Array:
+    def grids(self) -> list[Grid]:
+        return [WIDE, NARROW] if "narrow_tokens" in self.stash.names() else [WIDE]
+
+    def pooled(self, grid: Grid = WIDE) -> Array:
         """What its descriptors are made from."""
-        return self.stash.read("own" if "own" in self.stash.names() else "tokens")
+        return self.stash.read("own") if "own" in self.stash.names() else self.tokens(grid)
 
     def keypoints(self) -> Keypoints:
         return Keypoints(self.stash.read("angles"), self.stash.read("descriptors"))
@@ -71,6 +75,7 @@ def describer(
             logits = models[SPHERE](pixels=read_sphere(panorama, scenery.unet_height))
             mask = mask_of(band_of(logits), band.seen)
         features = extractor.of_panorama(band, mask)
+        narrow_tokens = extractor.narrow_tokens(band)
         assert features.keypoints
         return {
             "angles": features.keypoints.angles_deg,
@@ -79,6 +84,7 @@ def describer(
             "seen": band.seen,
             "tokens": halved(features.tokens),
             "crc": np.array(zlib.crc32(panorama.path.read_bytes())),
+            **({} if narrow_tokens is None else {"narrow_tokens": halved(narrow_tokens)}),
             **({} if features.own is None else {"own": halved(features.own)}),
             **({} if features.mask is None else {"mask": features.mask}),
         }
@@ -104,7 +110,7 @@ def extract_all(
     if (free := shutil.disk_usage(work).free) < _LEAST_BYTES * len(pending):
         raise PanolocError(
             f"{work.parents[1]}: its disk has {free / 1e6:.0f} MB free, and {len(pending)} more panoramas "
-            f"take about {1.2 * len(pending):.0f} MB while they are built; make room, or choose another disk"
+            f"take about {2.3 * len(pending):.0f} MB while they are built; make room, or choose another disk"
         )
     track_parallel(extract, pending, "Describing panoramas", threads)
     return [item for item in items if item.panorama.name not in skipped]

@@ -17,7 +17,7 @@ from panoloc_core.mapping.extract import SPHERE, describer
 from panoloc_core.maps import schema
 from panoloc_core.nets.catalog import Network, find_aliked, find_descriptor
 from panoloc_core.nets.segmenters import find_encoders, find_segmenter
-from panoloc_core.nets.trained import read_trained
+from panoloc_core.nets.trained import check_backbone, read_trained
 from panoloc_core.nets.weights import NoWeightsError
 from panoloc_core.train.export import exported
 from panoloc_core.train.running import Running
@@ -30,20 +30,26 @@ _PROBE_COLUMNS = (18, 11)
 
 class Networks:
     def __init__(self, config: BuildConfig, samples: list[Strip]) -> None:
-        segmenter = None if config.segmenter == "none" else find_segmenter(config.segmenter)
+        self.descriptor = descriptor = find_descriptor(config.model, config.pooling)
+        backbone = descriptor.backbone or DEFAULT_MODEL
+        segmenter = None if config.segmenter == "none" else find_segmenter(config.segmenter, backbone)
         encoders = find_encoders(config.encoders, config.segmenter)
         depth = read_trained(config.depth_head, "depth-head") if config.depth_head else None
-        self.descriptor = descriptor = find_descriptor(config.model, config.pooling)
+        for head in (segmenter and segmenter.file, depth):
+            if head and head.card.kind != "unet":
+                check_backbone(head.path, head.card.backbone, backbone)
         own, self._samples = Running(descriptor.network, config, samples), samples
         self._running = {schema.BACKBONE: own}
-        if not descriptor.is_backbone:
-            backbone = Running(find_descriptor(DEFAULT_MODEL).network, config, samples)
-            self._running = {schema.BACKBONE: backbone, schema.DESCRIPTOR: own}
+        if not descriptor.backbone:
+            for_tokens = Running(find_descriptor(backbone).network, config, samples)
+            self._running = {schema.BACKBONE: for_tokens, schema.DESCRIPTOR: own}
         self.retrieving = schema.Retrieving(
-            network=None if descriptor.is_backbone else descriptor.network.kind,
+            network=None if descriptor.backbone else descriptor.network.kind,
             pooling=descriptor.pooling,
             views=config.views or (_IMAGE_VIEWS if own.image_size else 0),
             image_size=own.image_size,
+            backbone=backbone,
+            grids=("wide", "narrow") if descriptor.backbone and not config.views else ("wide",),
         )
         if aliked := _aliked(config.keypoints):
             self._running[schema.KEYPOINTS] = Running(aliked, config, samples)
@@ -53,7 +59,11 @@ class Networks:
         self.extracting = dict(self._running)
         if segmenter and segmenter.sphere:
             self.extracting[SPHERE] = Running(segmenter.sphere, config, [])
-        self.key = self.retrieving.views, *(one.key for one in self.extracting.values())
+        self.key = (
+            self.retrieving.views,
+            self.retrieving.grids,
+            *(one.key for one in self.extracting.values()),
+        )
         self._running |= {name: Running(one.network, config, []) for name, one in encoders.items()}
         files = {schema.SEGMENTER: segmenter.file if segmenter else None, "depth head": depth}
         files |= {name: one.file for name, one in encoders.items()}

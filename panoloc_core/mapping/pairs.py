@@ -1,14 +1,14 @@
 """Neighbouring panoramas, their matching keypoints, and how they stand to each other."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import poselib
 from scipy.spatial import KDTree
 
 from panoloc_core.arrays import Array, unit
+from panoloc_core.estimation.matching import Matches, likely_matches
 from panoloc_core.geometry.vectors import cross, dot, rotations_about, triangulate
-from panoloc_core.localize.matching import Matches, likely_matches
 
 _REACH_M = 28.0
 _APART_M = 2.5
@@ -30,6 +30,10 @@ class Pair:
     inliers: Matches  # those that agree on the pose below; none if too few do
     turn_deg: float  # b's heading less a's
     azimuth_deg: float  # where b lies in a
+    inverse_depths: Array  # (2, inliers): from a if b were 1 m away, and their change for a radian of error
+
+    def without_inliers(self) -> "Pair":
+        return replace(self, inliers=self.inliers[np.arange(0)], inverse_depths=np.zeros((2, 0)))
 
 
 def choose_pairs(ecef_m: Array) -> list[tuple[int, int]]:
@@ -53,7 +57,7 @@ def match_pair(a: int, b: int, rays_a: Array, rays_b: Array, similarity: Array) 
     here, there = rays_a[mutual.ours], rays_b[mutual.theirs]
     rotations, ways = _guesses(here, there, np.random.default_rng([a, b]))
     if not len(ways):
-        return Pair(a, b, matches, mutual[np.arange(0)], 0.0, 0.0)
+        return Pair(a, b, matches, mutual[np.arange(0)], 0.0, 0.0, np.zeros((2, 0)))
     for tolerance_deg, kept in _ROUNDS:
         fit = _fit(here, there @ rotations, ways, np.radians(tolerance_deg))
         best = np.argsort(-fit.sum(axis=1))[:kept]
@@ -62,7 +66,8 @@ def match_pair(a: int, b: int, rays_a: Array, rays_b: Array, similarity: Array) 
     if len(inliers) < max(_LEAST_INLIERS, _LEAST_SHARE * len(here)):
         inliers = inliers[:0]
     turn_deg, azimuth_deg = (np.degrees(np.arctan2(v[0], v[2])) for v in (rotations[0, 2], ways[0]))
-    return Pair(a, b, matches, mutual[inliers], turn_deg, azimuth_deg)
+    inverse_depths = np.array(triangulate(here[inliers], there[inliers] @ rotations[0], ways[0])[:2])
+    return Pair(a, b, matches, mutual[inliers], turn_deg, azimuth_deg, inverse_depths)
 
 
 def _guesses(here: Array, there: Array, random: np.random.Generator) -> tuple[Array, Array]:

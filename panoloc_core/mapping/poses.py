@@ -7,9 +7,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from panoloc_core.arrays import Array
+from panoloc_core.estimation.retrieval import RIGHT_WITHIN_M, SAME_SPOT_M
 from panoloc_core.geometry.geodesy import distance_m, to_ecef
 from panoloc_core.geometry.rotations import wrap_deg
-from panoloc_core.localize.retrieve import RIGHT_WITHIN_M, SAME_SPOT_M
 from panoloc_core.mapping.extract import Extracted
 from panoloc_core.maps import schema
 

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.optimize import minimize
 
 from panoloc_core.arrays import Array
+from panoloc_core.estimation.fusion import normalized
 from panoloc_core.features.scene import DEPTH_RANGE_M, DepthHead
 from panoloc_core.geometry import grid
 from panoloc_core.labels import Category
-from panoloc_core.localize.fusion import normalized
 from panoloc_core.mapping.extract import Extracted
 from panoloc_core.mapping.survey import Survey
 from panoloc_core.maps.landmarks import Landmarks

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from panoloc_core.arrays import Array, unit
+from panoloc_core.estimation.reranking import token_agreement
+from panoloc_core.estimation.retrieval import RIGHT_WITHIN_M, SAME_SPOT_M, Retrieval, find_candidates
 from panoloc_core.geometry import grid
 from panoloc_core.geometry.geodesy import distance_m
 from panoloc_core.geometry.nearness import cover
-from panoloc_core.localize.agreement import token_agreement
-from panoloc_core.localize.retrieve import RIGHT_WITHIN_M, SAME_SPOT_M, Retrieval, find_candidates
-from panoloc_core.maps.places import Places
+from panoloc_core.maps.database import PanoramaDatabase
 from panoloc_core.progress import track, track_parallel
 from panoloc_core.runtime.threads import limit_threads
 
@@ -28,11 +28,11 @@ class Twins:
     share: float
 
 
-def find_gaps(places: Places) -> list[tuple[int, int]]:
+def find_gaps(database: PanoramaDatabase) -> list[tuple[int, int]]:
     """From where a street's panoramas end to the next one straight ahead. Widest first."""
-    gaps, points_m = set(), places.ecef_m
-    for one in track(range(len(places)), "Looking for gaps", len(places)):
-        others = places.nearness.within(points_m[one], GAP_M[1])
+    gaps, points_m = set(), database.ecef_m
+    for one in track(range(len(database)), "Looking for gaps", len(database)):
+        others = database.nearness.within(points_m[one], GAP_M[1])
         apart_m = distance_m(points_m[others], points_m[one])
         ways = unit(points_m[others] - points_m[one])
         beside, beyond = ways[(apart_m > SAME_SPOT_M) & (apart_m <= GAP_M[0])], apart_m > GAP_M[0]
@@ -50,24 +50,23 @@ def find_gaps(places: Places) -> list[tuple[int, int]]:
     return [(a, b) for a, b in ends[distinct[::-1]].tolist()]
 
 
-def find_twins(places: Places, threads: int) -> list[Twins]:
+def find_twins(database: PanoramaDatabase, threads: int) -> list[Twins]:
     """Views that match a distant panorama nearly as well as their own neighbours. Most alike first."""
-    count = min(MOST_VIEWS, 4 * len(places))
+    layer = database.wide
+    count = min(MOST_VIEWS, 4 * len(database))
 
     def contest(number: int) -> tuple[float, Twins]:
-        panorama, window = number * len(places) // count, number % 4 * places.windows // 4
-        centre = int(grid.window_centres(places.windows)[window])
-        tokens = places.tokens(panorama, centre - grid.WINDOW_COLUMNS // 2, grid.WINDOW_COLUMNS).swapaxes(
-            0, 1
-        )
-        descriptor = places.index.descriptors(np.array([panorama * places.windows + window]))[0]
-        excluded = np.zeros(len(places), bool)
-        excluded[places.nearness.within(places.ecef_m[panorama], SAME_SPOT_M)] = True
+        panorama, window = number * len(database) // count, number % 4 * layer.windows // 4
+        centre = int(layer.grid.window_centres(layer.windows)[window])
+        tokens = layer.tokens(panorama, centre - grid.WINDOW_COLUMNS // 2, grid.WINDOW_COLUMNS).swapaxes(0, 1)
+        descriptor = layer.index.descriptors(np.array([panorama * layer.windows + window]))[0]
+        excluded = np.zeros(len(database), bool)
+        excluded[database.nearness.within(database.ecef_m[panorama], SAME_SPOT_M)] = True
         if excluded.all() or not tokens.any():
             return 0, Twins((0, 0), (0, 0), 0)
-        candidates = find_candidates(places, descriptor, excluded)
-        scored = token_agreement(places, Retrieval(tokens, 0, descriptor, None, candidates), candidates)
-        apart_m = distance_m(scored.ecef_m, places.ecef_m[panorama])
+        candidates = find_candidates(database, layer.grid, descriptor, excluded)
+        scored = token_agreement(database, Retrieval(tokens, 0, descriptor, None, candidates))
+        apart_m = distance_m(scored.ecef_m, database.ecef_m[panorama])
         rival = (far := scored.agreements * (apart_m > _ELSEWHERE_M)).argmax()
         azimuths_deg = centre * grid.TOKEN_DEG - 180, float(scored.azimuths_deg[rival])
         own = float(scored.agreements[apart_m <= RIGHT_WITHIN_M].max(initial=0))

@@ -57,9 +57,16 @@ class Cells:
     def ids(self) -> dict[str, int]:
         return {name: number for number, name in enumerate(self.names)}
 
-    def most_likely(self, code: Array, count: int) -> dict[str, float]:
+    def probabilities(self, code: Array) -> Array:
+        """For each place, and last for none of them, from one frame's code."""
+        return np.asarray(self.mixture.probabilities(code[None])[0])
+
+    def most_likely(self, chances: Array, count: int) -> dict[str, float]:
         """Best first. NOWHERE is always among them."""
-        chances, names = self.mixture.probabilities(code[None])[0], [*self.names, NOWHERE]
+        nowhere = len(self.names)
         order = np.argsort(-chances, kind="stable")
-        order = order[(np.arange(len(order)) < count) | (order == len(self.names))]
-        return {names[one]: round(float(chances[one]), 6) for one in order}
+        order = order[(np.arange(len(order)) < count) | (order == nowhere)]
+        return {
+            self.names[place] if place < nowhere else NOWHERE: round(float(chances[place]), 6)
+            for place in order
+        }

@@ -11,7 +11,7 @@ import faiss
 import numpy as np
 
 from panoloc_core.arrays import Array
-from panoloc_core.geometry import grid
+from panoloc_core.geometry.grid import WINDOWS, Grid
 from panoloc_core.maps import schema
 from panoloc_core.progress import track
 
@@ -19,6 +19,14 @@ EXACT_UP_TO = 3000  # panoramas; from here on the short list is faster
 DESCRIPTOR_WIDTH = 512
 _MOST_PARTS = 256  # of a descriptor, with four bits each; more could overflow FAISS's 16-bit sums
 _BLOCK = 2000
+
+
+def mapped(path: Path) -> Array:
+    """An array that is read from its file only where it is used. A file that is too short is refused."""
+    try:
+        return np.asarray(np.load(path, mmap_mode="r"))
+    except (ValueError, EOFError) as error:
+        raise ValueError(f"{path.name}: {error}") from error
 
 
 def quantizer(width: int) -> faiss.IndexScalarQuantizer:
@@ -31,11 +39,11 @@ def quantizer(width: int) -> faiss.IndexScalarQuantizer:
     return index
 
 
-def write_short_list(folder: Path) -> None:
-    codes = np.load(folder / schema.WINDOWS, mmap_mode="r")
+def write_short_list(folder: Path, grid: Grid) -> None:
+    codes = np.load(folder / schema.on_grid(schema.WINDOWS, grid), mmap_mode="r")
     if len(codes) <= EXACT_UP_TO:
         return
-    step, width = 4 if codes.shape[1] == grid.WINDOWS else 1, codes.shape[2]  # sliding windows overlap
+    step, width = 4 if codes.shape[1] == WINDOWS else 1, codes.shape[2]  # sliding windows overlap
     parts = max(count for count in range(1, _MOST_PARTS + 1) if width % count == 0)
     index, decode = (
         faiss.IndexPQFastScan(width, parts, 4, faiss.METRIC_INNER_PRODUCT),
@@ -45,21 +53,24 @@ def write_short_list(folder: Path) -> None:
     index.train(decode(codes[sample, sample % codes.shape[1]]))
     for first in track(blocks := range(0, len(codes), _BLOCK), "Compressing the index", len(blocks)):
         index.add(decode(np.ascontiguousarray(codes[first : first + _BLOCK, ::step]).reshape(-1, width)))
-    with (folder / schema.SHORT_LIST).open("wb") as file:
+    with (folder / schema.on_grid(schema.SHORT_LIST, grid)).open("wb") as file:
         faiss.write_index(index, faiss.PyCallbackIOWriter(file.write))  # type: ignore[attr-defined]
 
 
 class WindowIndex:
-    def __init__(self, folder: Path, panoramas: int) -> None:
-        if (folder / schema.WINDOWS).exists():
-            self.codes = np.asarray(np.load(folder / schema.WINDOWS, mmap_mode="r"))
-        else:
-            first = faiss.read_index(str(folder / schema.FIRST_WINDOWS))
-            self.codes = faiss.vector_to_array(first.codes).reshape(panoramas, -1, first.d)  # type: ignore[attr-defined]
+    def __init__(self, folder: Path, grid: Grid) -> None:
+        self.codes = mapped(folder / schema.on_grid(schema.WINDOWS, grid))
         _, self.windows, self._width = self.codes.shape
-        self._quantizer, self.short_list = quantizer(self._width), None
-        if (folder / schema.SHORT_LIST).exists():
-            self.short_list = faiss.read_index(str(folder / schema.SHORT_LIST), faiss.IO_FLAG_MMAP_IFC)
+        self._quantizer = quantizer(self._width)
+        file = folder / schema.on_grid(schema.SHORT_LIST, grid)
+        self._short_list_bytes = np.memmap(file, mode="r") if file.exists() else None
+
+    @cached_property
+    def short_list(self) -> faiss.Index | None:
+        """Loaded by the first search, so that a grid which no camera uses takes no memory."""
+        if self._short_list_bytes is None:
+            return None
+        return faiss.deserialize_index(np.asarray(self._short_list_bytes))
 
     def search(self, descriptor: Array, count: int) -> tuple[Array, Array, Array]:
         """Panorama, window and similarity of the best `count` windows, best first."""

@@ -10,6 +10,15 @@ MOST = 1000  # of one panorama
 WIDTH = 48
 _STEPS_PER_DEG = 100
 RECORD = np.dtype([("angles", "<i2", 2), ("inverse", "<f2"), ("sigma", "<f2"), ("descriptor", "i1", WIDTH)])
+MISS_RAD = np.radians(0.7)  # two rays that pass farther apart are not of one landmark
+NEAREST_M = 1.5
+RAY_SIGMA_RAD = np.radians(0.25)  # about a pixel
+_SCALE_SIGMA = 0.03  # of the distance between two panoramas
+
+
+def inverse_depth_sigma(inverse_depth: Array, slope: Array) -> Array:
+    """Of a triangulated landmark. `slope` is its inverse depth's change for each radian of error."""
+    return np.asarray(np.hypot(RAY_SIGMA_RAD * slope, _SCALE_SIGMA * inverse_depth))
 
 
 def quantize(vectors: Array) -> Array:

@@ -16,7 +16,7 @@ from panoloc_core.geometry.geodesy import Datum
 from panoloc_core.inputs.images import decode_jpeg
 from panoloc_core.maps import schema
 from panoloc_core.maps.cells import Cells, Mixture
-from panoloc_core.maps.places import Places
+from panoloc_core.maps.database import PanoramaDatabase
 from panoloc_core.maps.schema import Manifest, Meta
 from panoloc_core.progress import track_parallel
 
@@ -28,7 +28,7 @@ class Map:
     folder: Path  # the data folder inside the map's directory
     fingerprint: int  # the same for two maps only if their files are
     meta: Meta
-    places: Places
+    database: PanoramaDatabase
     head: dict[str, Array]
     cell_arrays: dict[str, Array]
 
@@ -37,18 +37,20 @@ class Map:
         """Open a map once its files have passed their checksums; the large arrays only if `thorough`."""
         path = Path(path)
         manifest = read_manifest(path)
+        if manifest.version < schema.OLDEST_VERSION:
+            raise PanolocError(
+                f"{path}: the map has format version {manifest.version}, which this panoloc no longer reads; "
+                "build it again from its panoramas with 'panoloc map build'"
+            )
         folder = path / manifest.data
         try:
             _verify(folder, manifest, thorough)
-            head = load_file(folder / schema.HEAD)
-            if manifest.version == 1:  # its descriptor pools the whitened tokens
-                head |= {f"local.{name}": head[f"whiten.{name}"] for name in ("mean", "matrix")}
             return cls(
                 folder,
                 zlib.crc32(repr(sorted(manifest.sha256.items())).encode()),
                 Meta.model_validate_json((folder / schema.META).read_bytes()),
-                Places(folder),
-                head,
+                PanoramaDatabase(folder),
+                load_file(folder / schema.HEAD),
                 load_file(folder / schema.CELLS) if schema.CELLS in manifest.sha256 else {},
             )
         except (ValueError, RuntimeError, SafetensorError, FileNotFoundError) as error:
@@ -70,12 +72,12 @@ class Map:
 
     def thumbnail(self, panorama: int) -> Array:
         """The panorama's levelled band, as RGB."""
-        return decode_jpeg(self.places.jpeg(panorama).tobytes())
+        return decode_jpeg(self.database.jpeg(panorama).tobytes())
 
     def credit(self, panorama: int) -> str:
         """Its author and licence, as far as they are known."""
         credits = self.meta.credits
-        return ", ".join(filter(None, credits[self.places.poses["credit"][panorama]])) if credits else ""
+        return ", ".join(filter(None, credits[self.database.poses["credit"][panorama]])) if credits else ""
 
 
 def _verify(folder: Path, manifest: Manifest, thorough: bool) -> None:

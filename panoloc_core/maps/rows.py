@@ -8,12 +8,13 @@ from typing import BinaryIO
 import numpy as np
 
 from panoloc_core.arrays import Array
+from panoloc_core.geometry.grid import GRIDS
 from panoloc_core.maps import schema
 from panoloc_core.maps.index import write_short_list
 
 
 def write_rows(folder: Path, poses: Array, panoramas: Iterable[dict[str, Array]]) -> None:
-    """Each of `panoramas` is as `Places.stored` gives it.
+    """Each of `panoramas` is as `PanoramaDatabase.stored` gives it.
 
     These are plain writes: on a full disk those raise an error, where a memory map raises a signal.
     """
@@ -33,7 +34,9 @@ def write_rows(folder: Path, poses: Array, panoramas: Iterable[dict[str, Array]]
         _header(files[schema.THUMBNAILS], parts[schema.THUMBNAILS], (ends[-1],))
     np.save(folder / schema.THUMBNAIL_ENDS, np.array(ends[1:], "<i8"))
     np.save(folder / schema.POSES, poses)
-    write_short_list(folder)
+    for grid in GRIDS.values():
+        if schema.on_grid(schema.WINDOWS, grid) in files:
+            write_short_list(folder, grid)
 
 
 def _header(file: BinaryIO, like: Array, shape: tuple[int, ...]) -> None:

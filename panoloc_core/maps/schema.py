@@ -5,10 +5,12 @@ from typing import Annotated, Any, Final, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from panoloc_core.config import LocalFeatures, NetworkKind, PoolingName, Precision
+from panoloc_core.config import Backbone, LocalFeatures, NetworkKind, PoolingName, Precision
+from panoloc_core.geometry.grid import WIDE, Grid
 
 FORMAT: Final = "panoloc-map"
-VERSION = 2
+VERSION = 3
+OLDEST_VERSION = 2
 
 MANIFEST = "map.json"
 DATA_PATTERN = r"data-[0-9a-f]{12}"
@@ -16,7 +18,6 @@ META = "meta.json"
 HEAD = "head.safetensors"
 WINDOWS = "windows.npy"
 SHORT_LIST = "short_list.faiss"
-FIRST_WINDOWS = "windows.faiss"  # of version 1
 TRIALS = "trials.npy"
 POSES = "poses.npy"
 TOKENS = "tokens.npy"
@@ -31,7 +32,7 @@ BACKBONE, DESCRIPTOR, KEYPOINTS, SEGMENTER = "backbone", "descriptor", "keypoint
 MODALITIES: Final = ("semantic", "depth")  # each names an encoder, and NAME.npy with its embeddings
 PLACES = "places"
 MODELS = (BACKBONE, DESCRIPTOR, KEYPOINTS, SEGMENTER, *MODALITIES, PLACES)
-FILES = (META, f"{BACKBONE}.onnx", HEAD, POSES, TOKENS, THUMBNAILS, THUMBNAIL_ENDS)
+FILES = (META, f"{BACKBONE}.onnx", HEAD, POSES, TOKENS, WINDOWS, LANDMARKS, THUMBNAILS, THUMBNAIL_ENDS)
 
 POSE_FIELDS: list[Any] = [
     ("latitude", "<f8"),
@@ -52,6 +53,11 @@ POSE_FIELDS: list[Any] = [
     ("digest", "<u4"),
 ]
 TRIAL_FIELDS: list[Any] = [("panorama", "<i4"), ("off_map", "?"), ("error_m", "<f4"), ("confidence", "<f4")]
+
+
+def on_grid(file: str, grid: Grid) -> str:
+    """The name of TOKENS, WINDOWS or SHORT_LIST for one of the grids."""
+    return file if grid == WIDE else f"{grid.name}_{file}"
 
 
 class _Record(BaseModel):
@@ -77,10 +83,33 @@ class Logistic(_Record):
         )
 
 
+class DriveModel(_Record):
+    """Turns each hypothesis's evidence into a likelihood, and says how those of a drive add up.
+
+    The defaults are what the fit starts from, and what a map of format 2 runs with.
+    """
+
+    weights: dict[str, float] = {
+        "tokens": 2.5,
+        "solved": 0.0,
+        "inliers": 4.0,
+        "support": 1.0,
+        "no_rival_tokens": 0.0,
+        "no_rival_inliers": 0.0,
+        "semantic": 0.0,
+        "depth": 0.0,
+    }
+    bias: float = 4.5
+    miss_ratio: float = 0.15  # a frame on the map whose place is not found, against one off the map
+    evidence_length_m: float = 15.0  # frames that are this far apart count as independent
+    look_alike_ratio: float = 200.0  # what a wrong place gains from each of them, which a right one must beat
+    sigma_scale: float = 1.5  # of a tracked pose
+
+
 class Calibration(Logistic):
     """Turns an answer's evidence into a probability, and its spreads into standard deviations."""
 
-    match: Logistic | None = None  # the same probability, without the evidence from rival places
+    drive: DriveModel = DriveModel()
     sigma_scale: float
     heading_sigma_scale: float
     solved_scales: tuple[float, float] = (1.0, 1.0)  # those two, for a pose that was solved
@@ -97,6 +126,13 @@ class Retrieving(_Record):
     pooling: PoolingName | None = "netvlad"
     views: Literal[0, 4, 8, 12] = 0  # gnomonic; 0 for sliding windows
     image_size: tuple[int, int] | None = None  # the input of a whole-image model
+    backbone: Backbone = "dinov2-small"
+    grids: tuple[Literal["wide", "narrow"], ...] = ("wide",)
+
+    @property
+    def pools_backbone(self) -> bool:
+        """Whether the descriptor is NetVLAD over sliding windows of the backbone's own tokens."""
+        return not (self.network or self.views) and self.pooling == "netvlad"
 
 
 class Scenery(_Record):

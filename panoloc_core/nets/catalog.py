@@ -14,8 +14,9 @@ from safetensors.numpy import load_file
 from torch import from_numpy, nn
 
 from panoloc_core.arrays import Array
-from panoloc_core.config import DEFAULT_MODEL, NetworkKind, PoolingName
+from panoloc_core.config import DEFAULT_MODEL, Backbone, NetworkKind, PoolingName
 from panoloc_core.errors import PanolocError, about, explain
+from panoloc_core.geometry.grid import BACKBONE_WIDTH
 from panoloc_core.nets import imagenet
 from panoloc_core.nets.aliked import Aliked
 from panoloc_core.nets.checkpoints import read_published, read_tensors
@@ -26,13 +27,13 @@ from panoloc_core.nets.trained import Card, read_trained, write_trained
 from panoloc_core.nets.weights import FILES, find_weights, has_files
 
 PRESETS: dict[str, tuple[str, PoolingName]] = {
-    DEFAULT_MODEL: ("facebook/dinov2-small", "netvlad"),
+    DEFAULT_MODEL: ("facebook/dinov2-with-registers-small", "netvlad"),
+    "dinov2-small": ("facebook/dinov2-small", "netvlad"),
     "dinov2-base": ("facebook/dinov2-base", "netvlad"),
     "sfrs": ("timm/vgg16.tv_in1k", "netvlad"),
     "gem": ("timm/resnet50.tv_in1k", "gem"),
     "rmac": ("timm/resnet50.tv_in1k", "rmac"),
 }
-BACKBONE_WIDTH = 384
 _ALIKED = "aliked-t16.pth"
 
 
@@ -61,7 +62,7 @@ class Descriptor:
     network: Network
     pooling: PoolingName | None
     head: dict[str, Array] = field(default_factory=dict)
-    is_backbone: bool = False  # its tokens serve verification too
+    backbone: Backbone | None = None  # which one it is, if its tokens serve verification too
     start: str = ""  # the name of the DINOv2 that a trained head belongs to
 
 
@@ -83,10 +84,10 @@ def find_aliked() -> Network:
         return Network("aliked", Aliked(read_tensors(path)))
 
 
-def backbone_folder(model: str) -> Path:
-    """The weights of DINOv2-S that go with a model."""
-    own = has_files(Path(model)) and _find(model).is_backbone
-    return Path(model) if own else find_weights(PRESETS[DEFAULT_MODEL][0])
+def baseline_folder(model: str) -> Path:
+    """The weights of plain DINOv2-S, which the benchmark's peer runs: `model` itself if it holds them."""
+    own = has_files(Path(model)) and _find(model).backbone == "dinov2-small"
+    return Path(model) if own else find_weights(PRESETS["dinov2-small"][0])
 
 
 def write_descriptor(path: Path, start: Descriptor, head: dict[str, Array], network: Cnn | None) -> None:
@@ -144,8 +145,10 @@ def _from_folder(folder: Path) -> Descriptor:
             if is_cnn
             else Network("dinov2", Dinov2(folder))
         )
-    is_backbone = not is_cnn and config.get("hidden_size") == BACKBONE_WIDTH
-    return Descriptor(str(folder.resolve()), network, "gem" if is_cnn else "netvlad", is_backbone=is_backbone)
+    backbone: Backbone | None = None
+    if isinstance(network.source, Dinov2) and config["hidden_size"] == BACKBONE_WIDTH:
+        backbone = "dinov2-with-registers-small" if network.source.has_registers else "dinov2-small"
+    return Descriptor(str(folder.resolve()), network, "gem" if is_cnn else "netvlad", backbone=backbone)
 
 
 def _from_onnx(path: Path) -> Descriptor:

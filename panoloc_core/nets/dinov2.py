@@ -13,6 +13,10 @@ from panoloc_core.geometry import grid
 from panoloc_core.nets.cnn import Weights
 from panoloc_core.nets.imagenet import MEAN, STD
 
+# The last layers describe what a patch is more than which one it is. Without two of them, the model with
+# registers matches more places (London: 0.86 against 0.82 at rank 1), in five sixths of the time.
+_LAYERS_DROPPED_WITH_REGISTERS = 2
+
 
 def _linear(weight: Tensor, bias: Tensor) -> nn.Linear:
     layer = nn.Linear(weight.shape[1], weight.shape[0], device="meta")
@@ -36,12 +40,13 @@ def _balance(norm: nn.LayerNorm, layer: nn.Linear) -> None:
     layer.weight.mul_(scale)
 
 
-def _position_table(square: Tensor) -> Tensor:
+def _position_table(square: Tensor, antialias: bool) -> Tensor:
     """The published square of position embeddings, resized to a view of every width."""
     side = math.isqrt(len(square))
     image = square.T.reshape(1, -1, side, side)
     widths = range(1, grid.MAX_VIEW_COLUMNS + 1)
-    views = (functional.interpolate(image, (grid.ROWS, columns), mode="bicubic") for columns in widths)
+    sizes = ((grid.ROWS, columns) for columns in widths)
+    views = (functional.interpolate(image, size, mode="bicubic", antialias=antialias) for size in sizes)
     return torch.cat([view[0].flatten(1).T for view in views])
 
 
@@ -78,13 +83,16 @@ class Block(nn.Module):
 
 
 class Dinov2(nn.Module):
-    """Reads a folder in the layout of `facebook/dinov2-small` on the model hub."""
+    """Reads a folder in the layout of `facebook/dinov2-small` on the model hub, with or without registers."""
 
     def __init__(self, folder: Path) -> None:
         super().__init__()
         config = json.loads((folder / "config.json").read_bytes())
         weights = {name: value.float() for name, value in load_file(folder / "model.safetensors").items()}
-        if config["model_type"] != "dinov2" or config["patch_size"] != grid.PATCH_PX:
+        if (
+            config["model_type"] not in ("dinov2", "dinov2_with_registers")
+            or config["patch_size"] != grid.PATCH_PX
+        ):
             raise ValueError(f"it is a {config['model_type']} model")
 
         # The first layer takes bytes: the input's normalization is folded into it.
@@ -95,10 +103,16 @@ class Dinov2(nn.Module):
         self.embed = _linear(kernel.flatten(1), bias - offset)
 
         positions = weights["embeddings.position_embeddings"]
-        self.summary = nn.Parameter(weights["embeddings.cls_token"] + positions[:, :1])
-        self.positions = nn.Embedding.from_pretrained(_position_table(positions[0, 1:]))  # type: ignore[no-untyped-call]
+        leading = [weights["embeddings.cls_token"] + positions[:, :1]]
+        self.has_registers = has_registers = config["model_type"] == "dinov2_with_registers"
+        if has_registers:
+            leading.append(weights["embeddings.register_tokens"])
+        self.summary = nn.Parameter(torch.cat(leading, dim=1))  # the tokens that stand for no patch
+        # Each model's positions are resized as they were in its training.
+        table = _position_table(positions[0, 1:], antialias=has_registers)
+        self.positions = nn.Embedding.from_pretrained(table)  # type: ignore[no-untyped-call]
         heads, eps = config["num_attention_heads"], config["layer_norm_eps"]
-        layers = range(config["num_hidden_layers"])
+        layers = range(config["num_hidden_layers"] - has_registers * _LAYERS_DROPPED_WITH_REGISTERS)
         self.blocks = nn.Sequential(*(Block(weights, f"encoder.layer.{i}", heads, eps) for i in layers))
         self.norm = _norm(weights, "layernorm", eps)
 
@@ -106,4 +120,4 @@ class Dinov2(nn.Module):
         """(n, 14 * 14 * 3) RGB bytes and (n,) position slots to (n, width) tokens of length one."""
         tokens = self.embed(patches.float()) + self.positions(slots)
         tokens = self.blocks(torch.cat([self.summary, tokens[None]], dim=1))
-        return functional.normalize(self.norm(tokens)[0, 1:], dim=-1)
+        return functional.normalize(self.norm(tokens)[0, self.summary.shape[1] :], dim=-1)

@@ -5,8 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from panoloc_core.geometry import grid
+from panoloc_core.geometry.grid import BACKBONE_WIDTH
 from panoloc_core.labels import Category
-from panoloc_core.nets.catalog import BACKBONE_WIDTH
 
 _WIDE, _THIN = 96, 12
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
-from panoloc_core.config import Modality
+from panoloc_core.config import DEFAULT_MODEL, Backbone, Modality
 from panoloc_core.errors import PanolocError
 from panoloc_core.geometry.grid import FINE_PX
 from panoloc_core.nets.catalog import Network
@@ -23,8 +23,10 @@ class Found:
     height: int = 0  # of a panorama at the scale that a UNet knows
 
 
-def find_segmenter(name: str | Path) -> Found:
-    file = read_trained(SHIPPED / "segmenter.safetensors" if name == "default" else name, "head", "unet")
+def find_segmenter(name: str | Path, backbone: Backbone = DEFAULT_MODEL) -> Found:
+    """`backbone` chooses among the shipped heads."""
+    shipped = "segmenter" if backbone == DEFAULT_MODEL else f"segmenter-{backbone}"
+    file = read_trained(SHIPPED / f"{shipped}.safetensors" if name == "default" else name, "head", "unet")
     if file.card.kind == "head":
         return Found(file, Network("head", file.load(MaskHead)))
     unet = file.load(Unet)

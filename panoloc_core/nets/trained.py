@@ -11,6 +11,7 @@ from safetensors.numpy import load_file, save
 from torch import from_numpy, nn
 
 from panoloc_core.arrays import Array
+from panoloc_core.config import Backbone
 from panoloc_core.errors import PanolocError, explain
 from panoloc_core.files import replacing
 
@@ -22,6 +23,7 @@ class Card(BaseModel):
     kind: str
     settings: dict[str, Any] = {}
     licence: str = ""
+    backbone: Backbone = "dinov2-small"  # whose tokens the model reads, if it reads any
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,15 @@ class Trained:
         except (TypeError, RuntimeError, ValueError) as error:
             raise PanolocError(f"{self.path}: its weights do not fit its card: {explain(error)}") from error
         return module.eval()
+
+
+def check_backbone(path: Path, trained_on: Backbone, backbone: Backbone) -> None:
+    """A head gives nonsense on another backbone's tokens."""
+    if trained_on != backbone:
+        raise PanolocError(
+            f"{path}: it was trained on the tokens of {trained_on}, and this map has those of {backbone}; "
+            f"train it again, or build with --model {trained_on}"
+        )
 
 
 def read_card(path: Path) -> Card | None:

@@ -29,7 +29,7 @@ class Engines:
     cuda: Cuda
 
     def path(self, model: ModelFiles) -> Path:
-        key = f"{sha256(require_half(model))} {self.tensorrt.name} {self.cuda.name}"
+        key = f"{sha256(model.half)} {self.tensorrt.name} {self.cuda.name}"
         return cache_folder() / f"{model.name}-{hashlib.sha256(key.encode()).hexdigest()[:24]}.engine"
 
     def open(self, model: ModelFiles, retry: bool) -> Model:
@@ -83,9 +83,3 @@ def agreement(expected: Array, found: Array, ordered: bool = True) -> float:
         np.linalg.norm(rows, axis=1) for rows in (found - expected, expected[:, 2 * (not ordered) :])
     )
     return float((errors <= _TOLERANCE * lengths).mean())
-
-
-def require_half(model: ModelFiles) -> Path:
-    if not model.half.exists():
-        raise GpuError(f"{model.half.parents[1]}: a map of format 1 has no fp16 models; build it again")
-    return model.half

@@ -8,7 +8,7 @@ from pathlib import Path
 from panoloc_core.files import claim_folder, replacing
 from panoloc_core.maps import schema
 from panoloc_core.runtime.cuda import Cuda, GpuError
-from panoloc_core.runtime.engines import Engines, require_half
+from panoloc_core.runtime.engines import Engines
 from panoloc_core.runtime.model import ModelFiles
 from panoloc_core.runtime.onnx import OnnxModel
 from panoloc_core.runtime.tensorrt import find_tensorrt
@@ -21,7 +21,7 @@ _MARKER = ".panoloc-export"
 def export_models(models: list[ModelFiles], out: Path, compiled: bool) -> dict[Path, str]:
     """Each file that was written, and what is known of it."""
     tensorrt = find_tensorrt() if compiled else None
-    halves = [require_half(model) for model in models]
+    halves = [model.half for model in models]
     engines = None
     if tensorrt:
         try:

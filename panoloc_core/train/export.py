@@ -20,8 +20,10 @@ from panoloc_core.features.trunks import CELL_PX
 from panoloc_core.features.warp import shrink
 from panoloc_core.files import cache_folder, replacing
 from panoloc_core.geometry import grid
+from panoloc_core.geometry.grid import BACKBONE_WIDTH
 from panoloc_core.maps.schema import SEGMENTER
-from panoloc_core.nets.catalog import BACKBONE_WIDTH, Network
+from panoloc_core.nets.catalog import Network
+from panoloc_core.nets.dinov2 import Dinov2
 from panoloc_core.nets.foreign import read_foreign
 from panoloc_core.nets.segmenters import find_segmenter
 from panoloc_core.runtime.model import ModelFiles
@@ -63,8 +65,9 @@ def exported(network: Network, precision: Precision, samples: Sequence[Array] = 
     full = _cached(f"{stem}-fp32", lambda path: onnx.save(_graph(network), path))
     if precision == "fp16":
         return _cached(f"{stem}-fp16", lambda path: onnx.save(to_half(onnx.load(full)), path))
-    if precision == "int8" and network.kind == "dinov2":
-        return _cached(f"{stem}-int8", lambda path: quantize_products(full, path))
+    if precision == "int8" and isinstance(network.source, Dinov2):
+        has_registers = network.source.has_registers
+        return _cached(f"{stem}-int8", lambda path: quantize_products(full, path, has_registers))
     if precision == "int8" and network.kind == "cnn":
         ranges = hashlib.sha256(b"".join(image.tobytes() for image in samples)).hexdigest()[:8]
         return _cached(f"{stem}-int8-{ranges}", lambda path: quantize_convolutions(full, path, samples))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import faiss
 import numpy as np
@@ -10,6 +11,7 @@ from scipy.linalg import eigh
 from panoloc_core.arrays import Array
 from panoloc_core.features.head import Head, Projection
 from panoloc_core.features.pooling import Gem, NetVlad
+from panoloc_core.geometry.grid import NARROW, WIDE
 from panoloc_core.maps.index import DESCRIPTOR_WIDTH
 from panoloc_core.nets.catalog import Descriptor
 
@@ -19,6 +21,8 @@ _SAMPLE_PANORAMAS = 500
 _SAMPLE_LOCATIONS = 64_000
 _SAMPLE_WINDOWS = 2400
 _ASSIGNMENT_SHARPNESS = 100.0
+# Full whitening (0.5) magnifies what is rare in this map, and so whatever another camera or season adds.
+_WHITENING_POWER = 0.125
 
 Source = Callable[[], Array]  # reads one panorama's features
 
@@ -57,8 +61,12 @@ def complete_head(
 
 
 def with_reduction(head: Head, sources: Sequence[Source], seed: int, windows: int = _SAMPLE_WINDOWS) -> Head:
-    pool = replace(head, reduce=None).describe_panorama
-    descriptors = sample([lambda read=read: pool(read()) for read in sources], seed, windows)
+    def pool(read: Source) -> Array:
+        features = read()
+        grid = NARROW if features.shape[1] == NARROW.columns else WIDE
+        return replace(head, reduce=None).describe_panorama(features, grid)
+
+    descriptors = sample([partial(pool, read) for read in sources], seed, windows)
     return replace(head, reduce=fit_reduction(descriptors))
 
 
@@ -79,9 +87,9 @@ def fit_reduction(descriptors: Array, width: int = DESCRIPTOR_WIDTH) -> Projecti
 
 
 def fit_whitening(vectors: Array, changes: Iterable[Array]) -> Projection:
-    """For tokens: the steady directions, each scaled to the same variance."""
-    variances, directions = steady_directions(vectors, changes, TOKEN_WIDTH, shrinkage=0.5)
-    matrix = directions / np.sqrt(np.maximum(variances, variances[0] * 1e-4))
+    """For tokens: the steady directions, with the faint ones made a little louder."""
+    variances, directions = steady_directions(vectors, changes, TOKEN_WIDTH, shrinkage=1.0)
+    matrix = directions / np.maximum(variances, variances[0] * 1e-4) ** _WHITENING_POWER
     return Projection(vectors.mean(axis=0), np.ascontiguousarray(matrix, np.float32))
 
 

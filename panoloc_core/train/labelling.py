@@ -11,7 +11,7 @@ from PIL import Image
 from scipy.special import softmax
 
 from panoloc_core.arrays import Array
-from panoloc_core.config import BuildConfig, Scheme
+from panoloc_core.config import Backbone, BuildConfig, Scheme
 from panoloc_core.errors import PanolocError
 from panoloc_core.features.masks import HeadSegmenter, strongest
 from panoloc_core.features.warp import shrink
@@ -20,13 +20,13 @@ from panoloc_core.geometry.cubemap import through_cubemap
 from panoloc_core.inputs.images import open_image, upright_size
 from panoloc_core.inputs.masks import category_named, pair_files, read_mask, require_images
 from panoloc_core.labels import MASK_COLOURS, UNKNOWN, Category
-from panoloc_core.nets.catalog import Network
+from panoloc_core.nets.catalog import Network, find_descriptor
 from panoloc_core.nets.hub import HubModel
 from panoloc_core.nets.segmenters import find_segmenter
 from panoloc_core.progress import track_parallel
 from panoloc_core.runtime.pytorch import choose_device
 from panoloc_core.runtime.threads import limit_threads
-from panoloc_core.train.crops import check_shapes, default_backbone, read_image, whole
+from panoloc_core.train.crops import check_shapes, read_image, whole
 from panoloc_core.train.running import Running
 
 log = logging.getLogger(__name__)
@@ -98,7 +98,7 @@ def _scorer(panoramic: bool, config: BuildConfig) -> Score:
     if config.segmenter != "default" and not config.segmenter.lower().endswith(".safetensors"):
         score = _from_hub(HubModel(config.segmenter, "SemanticSegmentation", choose_device(config.device)))
     elif (found := find_segmenter(config.segmenter)).network.kind == "head":
-        score = _from_head(found.network, config)
+        score = _from_head(found.network, found.file.card.backbone, config)
     elif panoramic and found.sphere:
         return _from_unet(found.sphere, found.file.card.settings["height"], config)
     else:
@@ -106,8 +106,9 @@ def _scorer(panoramic: bool, config: BuildConfig) -> Score:
     return (lambda rgb: through_cubemap(rgb, score)) if panoramic else score
 
 
-def _from_head(network: Network, config: BuildConfig) -> Score:
-    trunk, head = default_backbone(config).trunk, HeadSegmenter(Running(network, config, []).model)
+def _from_head(network: Network, backbone: Backbone, config: BuildConfig) -> Score:
+    trunk = Running(find_descriptor(backbone).network, config, []).trunk
+    head = HeadSegmenter(Running(network, config, []).model)
     return lambda rgb: softmax(head.logits(strip := whole(rgb), trunk.view(strip)), axis=-1)
 
 

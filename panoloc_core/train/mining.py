@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from panoloc_core.arrays import Array
+from panoloc_core.estimation.retrieval import RIGHT_WITHIN_M, SAME_SPOT_M
 from panoloc_core.features.head import Head
-from panoloc_core.localize.retrieve import RIGHT_WITHIN_M, SAME_SPOT_M
 from panoloc_core.progress import track
 from panoloc_core.train.fit import with_reduction
 from panoloc_core.train.streets import Streets

@@ -14,14 +14,15 @@ from panoloc_core.features.head import Head
 from panoloc_core.features.warp import shrink
 from panoloc_core.geometry import grid
 from panoloc_core.geometry.geodesy import to_ecef
+from panoloc_core.geometry.grid import BACKBONE_WIDTH
 from panoloc_core.inputs.images import open_image
 from panoloc_core.inputs.masks import require_images
 from panoloc_core.inputs.metadata import pose_from_exif
 from panoloc_core.inputs.tables import read_table
+from panoloc_core.maps.database import GridLayer, PanoramaDatabase
 from panoloc_core.maps.index import DESCRIPTOR_WIDTH
 from panoloc_core.maps.map import Map
-from panoloc_core.maps.places import Places
-from panoloc_core.nets.catalog import BACKBONE_WIDTH, find_descriptor
+from panoloc_core.nets.catalog import find_descriptor
 from panoloc_core.progress import track_parallel
 from panoloc_core.runtime.threads import limit_threads
 from panoloc_core.train.augment import other_day
@@ -142,34 +143,37 @@ class Describer:
         return stash
 
 
-def windows_of(places: Places) -> Observations:
-    """The descriptors that a map already holds."""
-    ids = _window_ids(places)
-    return _of_windows(places, ids, places.index.descriptors(ids))
+def windows_of(database: PanoramaDatabase) -> Observations:
+    """The descriptors that a map already holds, on all its grids."""
+    parts = []
+    for layer in database.layers.values():
+        ids = _window_ids(layer, MOST // len(database.layers))
+        parts.append(vars(_of_windows(database, layer, ids, layer.index.descriptors(ids))).values())
+    return Observations(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def window_pixels(map_: Map) -> Observations:
-    """The same windows, cut from the map's small pictures."""
-    places, inputs = map_.places, []
-    ids, thumbnail = _window_ids(places), lru_cache(1)(map_.thumbnail)
-    for panorama, window in zip(*np.divmod(ids, places.windows), strict=True):
+    """The wide grid's windows, cut from the map's small pictures."""
+    layer, inputs = map_.database.wide, []
+    ids, thumbnail = _window_ids(layer, MOST), lru_cache(1)(map_.thumbnail)
+    for panorama, window in zip(*np.divmod(ids, layer.windows), strict=True):
         per_column = (band := thumbnail(panorama)).shape[1] // grid.COLUMNS
-        first = (grid.window_centres(places.windows)[window] - grid.WINDOW_COLUMNS // 2) * per_column
+        first = (layer.grid.window_centres(layer.windows)[window] - grid.WINDOW_COLUMNS // 2) * per_column
         inputs.append(
             shrink(band.take(first + np.arange(grid.WINDOW_COLUMNS * per_column), 1, mode="wrap"), _SIZE)
         )
-    return _of_windows(places, ids, np.stack(inputs))
+    return _of_windows(map_.database, layer, ids, np.stack(inputs))
 
 
-def _window_ids(places: Places) -> Array:
+def _window_ids(layer: GridLayer, most: int) -> Array:
     """Without those that a cropped panorama lacks."""
-    count = len(places) * places.windows
-    ids = np.linspace(0, count, min(count, MOST), endpoint=False).astype(int)
-    return np.asarray(ids[np.linalg.norm(places.index.descriptors(ids), axis=1) > 0.5])
+    count = len(layer.index.codes) * layer.windows
+    ids = np.linspace(0, count, min(count, most), endpoint=False).astype(int)
+    return np.asarray(ids[np.linalg.norm(layer.index.descriptors(ids), axis=1) > 0.5])
 
 
-def _of_windows(places: Places, ids: Array, inputs: Array) -> Observations:
-    panoramas, windows = np.divmod(ids, places.windows)
-    azimuths_deg = grid.window_centres(places.windows)[windows] * grid.TOKEN_DEG - 180
-    headings_deg = places.poses["heading_deg"][panoramas] + azimuths_deg
-    return Observations(inputs, panoramas, places.ecef_m[panoramas], headings_deg)
+def _of_windows(database: PanoramaDatabase, layer: GridLayer, ids: Array, inputs: Array) -> Observations:
+    panoramas, windows = np.divmod(ids, layer.windows)
+    azimuths_deg = layer.grid.window_azimuths_deg(layer.windows)[windows]
+    headings_deg = database.poses["heading_deg"][panoramas] + azimuths_deg
+    return Observations(inputs, panoramas, database.ecef_m[panoramas], headings_deg)

@@ -9,6 +9,7 @@ import torch
 from scipy.spatial import KDTree
 
 from panoloc_core.arrays import Array
+from panoloc_core.config import DEFAULT_MODEL, Backbone
 from panoloc_core.errors import PanolocError
 from panoloc_core.maps.schema import Placing
 from panoloc_core.nets.trained import Card, Trained, arrays_of, read_trained, write_trained
@@ -31,6 +32,7 @@ class PlaceFile:
     head: dict[str, Array] = field(default_factory=dict)  # that made its descriptors
     descriptor: str = ""  # the digest of the map's, if it observes that
     licence: str = ""
+    backbone: Backbone = DEFAULT_MODEL  # whose tokens that head pools
 
     def write(self, path: Path) -> None:
         settings = {
@@ -41,7 +43,8 @@ class PlaceFile:
         arrays = {f"vae.{name}": array for name, array in arrays_of(self.vae).items()}
         arrays |= {f"head.{name}": array for name, array in self.head.items()}
         arrays |= {name: getattr(self, name) for name in _OWN}
-        write_trained(path, Card(kind=_KIND, settings=settings, licence=self.licence), arrays)
+        card = Card(kind=_KIND, settings=settings, licence=self.licence, backbone=self.backbone)
+        write_trained(path, card, arrays)
 
     @classmethod
     def read(cls, path: Path) -> "PlaceFile":
@@ -56,7 +59,7 @@ class PlaceFile:
         vae = Trained(path, Card(kind=_KIND, settings=settings["vae"]), part("vae.")).load(Vae)
         own = {name: file.arrays[name] for name in _OWN}
         more = {"head": part("head."), "descriptor": settings["descriptor"], "licence": file.card.licence}
-        return cls(vae, Placing(**settings["placing"]), **own, **more)  # type: ignore[arg-type]
+        return cls(vae, Placing(**settings["placing"]), **own, **more, backbone=file.card.backbone)  # type: ignore[arg-type]
 
     def places_at(self, ecef_m: Array) -> Array:
         return nearest_places(self.points_m, self.labels, ecef_m)

@@ -13,6 +13,7 @@ from panoloc_core.arrays import Array
 from panoloc_core.config import PlaceConfig
 from panoloc_core.errors import PanolocError, about
 from panoloc_core.features.head import Head
+from panoloc_core.geometry import grid
 from panoloc_core.maps import schema
 from panoloc_core.maps.map import Map
 from panoloc_core.nets.vae import Vae
@@ -42,7 +43,7 @@ def train_places(sources: Sequence[Path], out: Path, config: PlaceConfig) -> dic
                     f"{sources[0]}: the holistic model needs every latitude, longitude and heading"
                 )
         share = config.held_out
-        if share and file_of["observes"] == "descriptor" and not can_hold_out(len(seen)):
+        if share and file_of["observes"] == "descriptor" and not can_hold_out(len(points_m) * grid.WINDOWS):
             log.warning("The map is too small to hold descriptors out; measure the model with 'panoloc eval'")
             share = 0
         held = held_out(division, share, config.seed)[seen.items]
@@ -88,12 +89,13 @@ def _observe(
         if len(sources) > 1:
             raise PanolocError("a place model trains on one map, or on images")
         map_ = Map.open(sources[0])
-        division = _divide(map_.meta.names, map_.places.ecef_m, [], config)
-        seen = observations.window_pixels(map_) if pixels else observations.windows_of(map_.places)
+        division = _divide(map_.meta.names, map_.database.ecef_m, [], config)
+        seen = observations.window_pixels(map_) if pixels else observations.windows_of(map_.database)
         facts: dict[str, Any] = {"observes": "descriptor", "descriptor": descriptor_digest(map_.head)}
-        if map_.meta.retrieving == schema.Retrieving():  # any other map can pool its tokens with this head
+        if map_.meta.retrieving.pools_backbone:  # any other map can pool its tokens with this head
+            facts["backbone"] = map_.meta.retrieving.backbone
             facts["head"] = Head.from_arrays(map_.head, "netvlad").to_arrays()
-        return seen, division, map_.places.ecef_m, {"observes": "window"} if pixels else facts
+        return seen, division, map_.database.ecef_m, {"observes": "window"} if pixels else facts
     images = observations.read_images(sources)
     with about(sources[0]):
         division = _divide([path.as_posix() for path in images.paths], images.ecef_m, images.labels, config)

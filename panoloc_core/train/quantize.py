@@ -9,18 +9,20 @@ import onnx
 from panoloc_core.arrays import Array
 from panoloc_core.runtime.onnx import quantization
 
-# Of the layers' matrix products, four each, these meet outliers and would cause a third of int8's error.
-_FLOAT_PRODUCTS = (2, 3, 11)
+# Of the layers' matrix products, four each, these meet outliers. They would cause a third of int8's error,
+# and with registers nine tenths of it.
+_FLOAT_PRODUCTS, _FLOAT_PRODUCTS_WITH_REGISTERS = (2, 3, 11), (0, 7, 19)
 # Weights take 7 bits: with 8, the sums saturate on x86 processors without VNNI.
 _WEIGHTS = {"per_channel": True, "reduce_range": True}
 
 
-def quantize_products(source: Path, target: Path) -> None:
+def quantize_products(source: Path, target: Path, has_registers: bool) -> None:
     """For a transformer: each product scales its input as it comes."""
     tools, graph = quantization(), onnx.load(source).graph
     constants = {tensor.name for tensor in graph.initializer}
     dense = [node.name for node in graph.node if node.op_type == "MatMul" and node.input[1] in constants]
-    sensitive = [dense[index] for index in _FLOAT_PRODUCTS if index < len(dense)]
+    kept_in_float = _FLOAT_PRODUCTS_WITH_REGISTERS if has_registers else _FLOAT_PRODUCTS
+    sensitive = [dense[index] for index in kept_in_float if index < len(dense)]
     sensitive += [f"{node.name}_MatMul" for node in graph.node if node.op_type == "Gemm"]  # the patches'
     tools.quantize_dynamic(
         source,

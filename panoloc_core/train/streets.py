@@ -8,11 +8,11 @@ import numpy as np
 from panoloc_core.arrays import Array
 from panoloc_core.config import TrainConfig
 from panoloc_core.errors import PanolocError
+from panoloc_core.estimation.retrieval import RIGHT_WITHIN_M, SAME_SPOT_M
 from panoloc_core.features.bands import identity, read_band
 from panoloc_core.features.trunks import Trunk
 from panoloc_core.geometry.geodesy import distance_m, to_ecef
 from panoloc_core.inputs.panoramas import Panorama, Skipped
-from panoloc_core.localize.retrieve import RIGHT_WITHIN_M, SAME_SPOT_M
 from panoloc_core.train.augment import frame_like
 from panoloc_core.train.ranks import shared_parallel
 from panoloc_core.train.stash import Stash, halved

@@ -82,7 +82,7 @@ def test_bench_runs_every_method_on_the_same_frames(demo, tmp_path, few_views, m
     figures = json.loads(
         command("bench", tmp_path / "map", write_csv(tmp_path / "frames.csv", frames), "--json")
     )
-    assert (figures["panoramas"], figures["frames"]) == (len(built.places), 3)
+    assert (figures["panoramas"], figures["frames"]) == (len(built.database), 3)
     assert figures["baseline_pnp"]["ms_per_panorama"] > figures["baseline"]["ms_per_panorama"]
     for method in ("panoloc", "panoloc_retrieval", "baseline"):
         assert figures[method]["within_25_m"] > 0.8

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 from panoloc_core import Fix
-from panoloc_core.evaluate.metrics import compare, summarize
+from panoloc_core.evaluate.metrics import compare, misleads, summarize
+from panoloc_core.fix import Tracked
 from panoloc_core.geometry.geodesy import Datum
 from panoloc_core.inputs.frame import Frame, Truth
-from panoloc_core.localize.localizer import Result
+from panoloc_core.outputs.result import Result
 
 from support import panoloc, read_csv, write_csv
 
@@ -25,7 +26,7 @@ def test_the_demo_localizes_its_drive(demo):
 
 
 def test_metrics_of_known_errors(localizer):
-    pose, frame = localizer.map.places.poses[0], Frame("a", np.zeros, None)
+    pose, frame = localizer.map.database.poses[0], Frame("a", np.zeros, None)
     truth = Truth(float(pose["latitude"]), float(pose["longitude"]), 355)
 
     def result(status, error_m, ranked):
@@ -47,7 +48,18 @@ def test_metrics_of_known_errors(localizer):
     )
     assert (metrics["share_answered"], metrics["wrong_fixes"], metrics["fixes_in_95_circle"]) == (0.5, 1, 0.5)
     assert (metrics["unreadable"], metrics["off_map"]) == (1, {"views": 2, "fixes": 1})
+    assert metrics["fix_poses"] == {"share": 0.5, "misleading": 1, "off_map": 1}
     assert metrics["time_ms"]["total"]["p50"] == 3
+
+
+@pytest.mark.parametrize(
+    ("error_m", "sigma_m", "as_fix", "as_tracked"),
+    [(7.9, 0.5, False, False), (8.1, 2.1, True, True), (8.1, 2.2, False, False), (26, 9, True, False)],
+)
+def test_what_misleads(error_m, sigma_m, as_fix, as_tracked):
+    pose, truth = (*Datum(47, 8).to_geodetic(error_m, 0), 0, sigma_m, 1, 0.99), Truth(47, 8)
+    assert misleads(Fix("fix", *pose, "p", None, None, 0, (0,)), truth) == as_fix
+    assert misleads(Tracked(*pose), truth) == as_tracked
 
 
 def test_the_report_stands_alone_names_stay_text_and_truth_changes_no_fix(demo, tmp_path):

@@ -2,10 +2,11 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from transformers import Dinov2Model
+from transformers import Dinov2Model, Dinov2WithRegistersModel
 
 from panoloc_core import Camera, PanolocError
 from panoloc_core.arrays import unit
+from panoloc_core.config import DEFAULT_MODEL
 from panoloc_core.features.gnomonic import SIZE, gnomonic
 from panoloc_core.features.keypoints import AlikedDetector, SiftDetector
 from panoloc_core.features.trunks import ConvTrunk, TokenTrunk
@@ -31,7 +32,7 @@ def band(town):
 
 @pytest.fixture(scope="module")
 def dinov2():
-    return find_descriptor("dinov2-small").network
+    return find_descriptor(DEFAULT_MODEL).network
 
 
 def pinhole(town, camera, turn_deg):
@@ -43,18 +44,28 @@ def pinhole(town, camera, turn_deg):
 
 @pytest.mark.parametrize(("precision", "least_cosine"), [("fp32", 0.9999), ("fp16", 0.9995), ("int8", 0.985)])
 def test_the_exported_backbone_matches_the_published_model(band, dinov2, precision, least_cosine):
-    reference, path = (
-        Dinov2Model.from_pretrained(find_weights("facebook/dinov2-small")),
-        exported(dinov2, precision),
+    weights = find_weights(f"facebook/{DEFAULT_MODEL}")
+    reference = Dinov2WithRegistersModel.from_pretrained(
+        weights, num_hidden_layers=10, out_indices=[10], out_features=["stage10"]
     )
+    path = exported(dinov2, precision)
     assert b"panoloc_core/" not in path.read_bytes()  # no stack traces with this machine's paths
     for columns in (9, 24):
         strip = band.columns(5, columns)
         pixels = torch.tensor((strip.pixels / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225))
         with torch.inference_mode():
-            expected = reference(pixels.permute(2, 0, 1)[None].float()).last_hidden_state[0, 1:]
+            expected = reference(pixels.permute(2, 0, 1)[None].float()).last_hidden_state[0, 5:]
         tokens = TokenTrunk(OnnxModel(path, 2)).view(strip).reshape(-1, 384)
         assert (tokens * unit(expected.numpy())).sum(axis=1).mean() > least_cosine
+
+
+def test_the_backbone_without_registers_is_the_whole_published_model(band):
+    reference, strip = Dinov2Model.from_pretrained(find_weights("facebook/dinov2-small")), band.columns(5, 9)
+    pixels = torch.tensor((strip.pixels / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225))
+    with torch.inference_mode():
+        expected = reference(pixels.permute(2, 0, 1)[None].float()).last_hidden_state[0, 1:]
+    ours = TorchModel(find_descriptor("dinov2-small").network.source, torch.device("cpu"))
+    assert (TokenTrunk(ours).view(strip).reshape(-1, 384) * unit(expected.numpy())).sum(axis=1).min() > 0.999
 
 
 def test_fp16_has_its_products_in_half_and_its_norms_in_single_precision(dinov2):

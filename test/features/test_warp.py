@@ -19,7 +19,7 @@ def shoot(town, rays, heading=30, pitch=0, roll=0):
 
 
 def difference(town, strip, turn_deg=0):
-    expected = shoot(town, grid.band_rays(strip.seen.shape[1]), 30 + strip.centre_deg + turn_deg)
+    expected = shoot(town, grid.WIDE.band_rays(strip.seen.shape[1]), 30 + strip.centre_deg + turn_deg)
     inner = cv2.erode(strip.seen.astype(np.uint8), np.ones((3, 3))).repeat(14, 0).repeat(14, 1) > 0
     ours, theirs = (cv2.GaussianBlur(image, (0, 0), 1.5).astype(float) for image in (strip.pixels, expected))
     return np.abs(ours - theirs)[inner].mean()

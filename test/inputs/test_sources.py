@@ -120,5 +120,7 @@ def test_a_map_from_a_video_finds_its_headings(demo, town, tmp_path, few_views):
     write_gpx(tmp_path / "track.gpx", {s: (at.east_m, at.north_m) for s, at in enumerate(stations)})
     built = build_map(write_video(tmp_path / "a.mp4", frames, 1), tmp_path / "map", tmp_path / "track.gpx")
     assert built.meta.names == [f"a.mp4#{number}" for number in range(6)]
-    assert np.abs(wrap_deg(built.places.poses["heading_deg"] - [at.heading_deg for at in stations])).max() < 1
-    assert (built.places.poses["altitude_m"] == 31).all()
+    assert (
+        np.abs(wrap_deg(built.database.poses["heading_deg"] - [at.heading_deg for at in stations])).max() < 1
+    )
+    assert (built.database.poses["altitude_m"] == 31).all()

@@ -15,7 +15,7 @@ from panoloc_core.evaluate import run
 from panoloc_core.inputs.frame import Truth, seconds
 from panoloc_core.inputs.frames import CameraOptions, FrameReader
 from panoloc_core.inputs.tables import read_table
-from panoloc_core.localize.output import COLUMNS
+from panoloc_core.outputs.table import COLUMNS
 
 READER = FrameReader(CameraOptions(hfov_deg=60))
 NOON_S = 1_714_564_800  # 2024-05-01 12:00:00 UTC

@@ -60,11 +60,11 @@ def test_a_gap_is_found_and_filled_while_the_map_is_open(demo, town, copy, tmp_p
     assert running.localize(*frame) == before
     old, grown = running.map, Map.open(copy, thorough=True)
     assert (grown.meta.names[:7], grown.meta.datum) == (old.meta.names, old.meta.datum)
-    assert np.array_equal(grown.places.ecef_m[:7], old.places.ecef_m)
+    assert np.array_equal(grown.database.ecef_m[:7], old.database.ecef_m)
     assert np.array_equal(grown.cells.of_panorama[:7], old.cells.of_panorama)
     assert (grown.cells.of_panorama >= 0).all()
-    for name, part in old.places.stored(5).items():
-        assert np.array_equal(grown.places.stored(5)[name], part)
+    for name, part in old.database.stored(5).items():
+        assert np.array_equal(grown.database.stored(5)[name], part)
     fix = Localizer(grown).localize(*frame)
     assert fix.panorama in ("0005.jpg", "0006.jpg")
     assert max(errors(fix, at)) < 0.7  # the old panoramas have pulled the new ones into place

@@ -65,7 +65,7 @@ def test_bad_panoramas_are_named_and_counted_and_stuck_headings_derived(street, 
         "lonely.jpg: its heading",
     ):
         assert f"Skipped {line}" in run.stderr
-    poses = Map.open(tmp_path / "map").places.poses
+    poses = Map.open(tmp_path / "map").database.poses
     assert np.abs(wrap_deg(poses["heading_deg"] - [float(row["heading"]) for row in rows])).max() < 8
 
 
@@ -75,7 +75,7 @@ def test_a_stuck_heading_that_cannot_be_derived_is_refused_unless_trusted(street
     with pytest.raises(PanolocError, match="heading column of positions"):
         build_map(street, tmp_path / "map")
     built = build_map(street, tmp_path / "map", config=BuildConfig(trust_headings=True))
-    assert built.places.poses["heading_deg"].tolist() == pytest.approx([0, 0], abs=1e-6)
+    assert built.database.poses["heading_deg"].tolist() == pytest.approx([0, 0], abs=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -127,6 +127,6 @@ def test_a_map_that_loses_its_distant_panoramas_still_refuses_strangers(demo, st
     lost = [row | {"latitude": 47.1 + n / 100, "heading": ""} for n, row in enumerate(rows[2:])]
     write_csv(street / "positions.csv", rows[:2] + lost)
     localizer = Localizer(build_map(street, tmp_path / "map"))
-    assert len(localizer.map.places) == 2
+    assert len(localizer.map.database) == 2
     for stranger in sorted((demo / "town/off-map").iterdir())[:8]:
         assert localizer.localize(stranger, Camera.from_hfov(90)).status == "no_fix"

@@ -47,14 +47,14 @@ def test_the_cnns(town, cnn_maps, model):
 
 def test_the_default_backbone_with_another_pooling_and_four_views(town, street, tmp_path, few_views):
     built = build_map(street, tmp_path / "map", config=BuildConfig(pooling="rmac", views=4))
-    assert (built.places.windows, built.meta.retrieving.network) == (4, None)
+    assert (built.database.wide.windows, built.meta.retrieving.network) == (4, None)
     assert_localizes(town, built)
 
 
 def test_a_whole_image_descriptor_in_onnx(town, street, tmp_path, few_views):
     model = thumbnail_model(tmp_path / "mine.onnx", ["batch", 3, "height", "width"])
     built = build_map(street, tmp_path / "map", config=BuildConfig(model=model))
-    assert built.places.windows == 8
+    assert built.database.wide.windows == 8
     assert_localizes(town, built)
 
 

@@ -91,7 +91,7 @@ def test_a_street_with_noisy_poses_and_one_far_out_of_place(
 
     # Calibration asked for landmarks without the panorama that was left out, and they lack its sightings.
     panorama, found = left_out.popitem()
-    assert (found["sigma"] != built.places.records(panorama)["sigma"]).any()
+    assert (found["sigma"] != built.database.records(panorama)["sigma"]).any()
 
 
 def test_districts_are_small_and_hold_each_panorama_once():

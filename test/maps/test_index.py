@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from panoloc_core.arrays import unit
+from panoloc_core.geometry.grid import WIDE
 from panoloc_core.geometry.nearness import Nearness, cover
 from panoloc_core.maps import index, schema
 
@@ -13,9 +14,9 @@ def test_the_short_list_finds_what_exact_search_does(tmp_path):
     windows = unit(sum(np.roll(columns, step, axis=1) for step in range(5)))  # they overlap, as real ones do
     codes = index.quantizer(256).sa_encode(windows.reshape(-1, 256)).reshape(windows.shape)
     np.save(tmp_path / schema.WINDOWS, codes)
-    exact = index.WindowIndex(tmp_path, count)
-    index.write_short_list(tmp_path)
-    short = index.WindowIndex(tmp_path, count)
+    exact = index.WindowIndex(tmp_path, WIDE)
+    index.write_short_list(tmp_path, WIDE)
+    short = index.WindowIndex(tmp_path, WIDE)
     assert (exact.short_list, short.short_list.ntotal) == (None, count * 6)
     for panorama, window in zip(random.integers(count, size=30), random.integers(24, size=30), strict=True):
         asked = unit(windows[panorama, window] + 1.5 * unit(random.standard_normal(256, np.float32)))

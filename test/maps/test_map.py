@@ -2,20 +2,14 @@ import json
 import shutil
 from pathlib import Path
 
-import faiss
-import numpy as np
 import pytest
-from numpy.lib.recfunctions import repack_fields
-from safetensors.numpy import save_file
 
-from panoloc_core import Camera, Localizer, Moment, PanolocError, add_panoramas
+from panoloc_core import PanolocError, add_panoramas
 from panoloc_core.maps import schema
-from panoloc_core.maps.index import quantizer
 from panoloc_core.maps.map import Map
 from panoloc_core.maps.writer import check_target, write_map
-from panoloc_core.town.dataset import drive_stations
 
-from support import command, errors
+from support import command
 
 
 @pytest.fixture
@@ -93,50 +87,17 @@ def test_a_crash_while_publishing_leaves_a_whole_map(copy, monkeypatch, step):
     assert old.thumbnail(3).any()  # a reader outlives the files that it opened
 
 
-def test_a_panorama_takes_under_200_kb(localizer):
+def test_a_panorama_takes_under_400_kb(localizer):
     growing = [file for file in localizer.map.folder.iterdir() if file.suffix in (".npy", ".faiss")]
-    assert sum(file.stat().st_size for file in growing) / len(localizer.map.places) < 200_000
+    assert sum(file.stat().st_size for file in growing) / len(localizer.map.database) < 400_000
 
 
-def test_a_map_of_format_1_still_localizes_from_its_candidates(demo, town, copy):
-    """Its files are made from today's, by leaving out all that format 2 added."""
-    new = Map.open(copy)
-    with write_map(copy) as writer:
-        for name in schema.FILES:
-            shutil.copy(new.folder / name, writer.draft)
-        np.save(
-            writer.draft / "poses.npy", repack_fields(new.places.poses[[*new.places.poses.dtype.names[:6]]])
-        )
-        index = quantizer(new.places.index.codes.shape[-1])
-        index.add_sa_codes(new.places.index.codes.reshape(-1, index.d))
-        faiss.write_index(index, str(writer.draft / "windows.faiss"))
-        head = {
-            name: array for name, array in new.head.items() if name.startswith(("whiten", "vlad", "reduce"))
-        }
-        save_file(head, writer.draft / "head.safetensors")
-        meta = new.meta.model_dump(
-            exclude={
-                "retrieving",
-                "keypoints",
-                "suspects",
-                "scenery",
-                "placing",
-                "licences",
-                "credits",
-                "added",
-            }
-        )
-        weights = {"agreement": 2, "lead": 3, "support": 1, "similarity": 1, "tokens": 0}
-        meta["calibration"] = {"weights": weights, "bias": 5, "sigma_scale": 1, "heading_sigma_scale": 1}
-        (writer.draft / "meta.json").write_text(json.dumps(meta))
-        writer.publish()
+def test_a_map_of_format_1_is_refused_with_the_upgrade_step_and_may_be_built_over(demo, copy):
     edit_manifest(copy, version=1)
-    fix = Localizer.open(copy).localize(demo / "town/drive/0001.jpg", Camera.from_hfov(90), moment=Moment(0))
-    assert (fix.status, fix.inliers) == ("fix", 0)
-    assert errors(fix, drive_stations(town)[1])[0] < 5
-    assert "Every checksum holds" in command("map", "check", copy)
-    with pytest.raises(PanolocError, match="format 1"):
-        add_panoramas(copy, demo / "town/panoramas")
+    for use in (Map.open, lambda path: add_panoramas(path, demo / "town/panoramas")):
+        with pytest.raises(PanolocError, match=r"format version 1.*build it again"):
+            use(copy)
+    check_target(copy)
 
 
 def test_a_large_array_is_checked_for_its_length_on_opening_and_whole_on_request(copy, monkeypatch):

@@ -87,7 +87,7 @@ def test_code_in_a_checkpoint_is_refused_and_not_run(tmp_path):
         ("a.pth", {"net_vlad.centroids": torch.zeros(2, 2)}, "lacks"),
         ("a.pth", b"<html>Sign in</html>", "no checkpoint"),
         ("a.safetensors", b"", "did not write it"),
-        ("a.bin", b"", "none of dinov2-small"),
+        ("a.bin", b"", "none of dinov2-with-registers-small"),
     ],
 )
 def test_other_files_are_named(tmp_path, name, content, message):

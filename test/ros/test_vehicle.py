@@ -338,7 +338,7 @@ class TestVehicle(unittest.TestCase):
         assert (
             np.abs(frame - cv2.resize(VIEW, (320, 180), interpolation=cv2.INTER_AREA).astype(int)).mean() < 5
         )
-        assert car.until(lambda: car.heard["panoramas"])[0].width == len(MAP.places)
+        assert car.until(lambda: car.heard["panoramas"])[0].width == len(MAP.database)
 
     def test_parameters_have_descriptions_and_ranges(self):
         for node in ("retrieval", "verification"):

@@ -102,7 +102,7 @@ def test_a_users_own_models_make_a_map_free_of_camvid(demo, street, frames, tmp_
     built = build_map(street, tmp_path / "map", config=BuildConfig(**own))
     assert built.meta.licences == {"segmenter": "Ours", "semantic": "Apache-2.0"}
     true = np.asarray(Image.open(truth / "0003-mask.png").resize((144, 72), Image.NEAREST))[20:44]
-    assert (built.places.labels(3)[0] == true).mean() > 0.6
+    assert (built.database.labels(3)[0] == true).mean() > 0.6
     scene = (
         Localizer(built)
         .retriever.retrieve(np.asarray(Image.open(frames[0] / "0000.jpg")), Camera.from_hfov(90))

@@ -1,0 +1,105 @@
+"""Token agreement: do a frame's tokens match a panorama's in the same arrangement?"""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from panoloc_core.arrays import Array
+from panoloc_core.estimation.retrieval import Candidates, Retrieval
+from panoloc_core.geometry.grid import ROWS
+from panoloc_core.maps.database import PanoramaDatabase
+
+NOISE_SCORE = 1e-3  # added to every agreement, whose logarithm is taken
+_MARGIN_COLUMNS = 6  # how far beside the retrieved window the frame may lie
+_TOLERANCE_TOKENS = 2.2  # the parallax of a few metres, and an unreported pitch
+_STEPS_PER_COLUMN = 4
+_FEW_CANDIDATES = 8  # with fewer, their mean would be mostly the right one's own score
+_SHARPNESS = 4
+
+
+@dataclass(frozen=True)
+class ScoredCandidates:
+    """Parallel arrays, a row for each candidate. The frame's own come first, then those of the areas."""
+
+    own: int  # how many the search of the whole map gave
+    panoramas: Array
+    ecef_m: Array
+    similarities: Array  # of the descriptors
+    agreements: Array  # of the tokens
+    scores: Array  # those, fused with `scenes`
+    azimuths_deg: Array  # where the optical axis points in the panorama
+    headings_deg: Array
+    scenes: dict[str, Array] = field(default_factory=dict)  # semantic and depth similarities
+
+    @cached_property
+    def strengths(self) -> Array:
+        """Weights under which little but the best candidates counts."""
+        return np.asarray((self.scores / self.scores[: self.own].max()) ** _SHARPNESS)
+
+    def only_own(self) -> "ScoredCandidates":
+        rows = {name: array[: self.own] for name, array in vars(self).items() if name in _ARRAYS}
+        return replace(self, **rows, scenes={name: row[: self.own] for name, row in self.scenes.items()})
+
+
+_ARRAYS = ("panoramas", "ecef_m", "similarities", "agreements", "scores", "azimuths_deg", "headings_deg")
+
+
+def token_agreement(
+    database: PanoramaDatabase, retrieval: Retrieval, more: Candidates | None = None
+) -> ScoredCandidates:
+    """Score the frame's candidates, and `more`. Mutual nearest neighbours vote for a shift in azimuth.
+
+    A vote counts by how much better the token matches here than in the frame's own candidates, so road and
+    sky, which match everywhere, count little, and no score depends on which other candidates were added.
+    """
+    layer, own = database.layers[retrieval.grid], len(retrieval.candidates.panoramas)
+    parts = [vars(candidates).values() for candidates in (retrieval.candidates, more) if candidates]
+    panoramas, windows, similarities = map(np.concatenate, zip(*parts, strict=True))
+
+    width = retrieval.tokens.shape[1]
+    rows, columns = np.nonzero(retrieval.tokens.any(axis=-1))
+    margin = max(_MARGIN_COLUMNS, layer.grid.columns // layer.windows // 2 + 2)
+    count, span = len(panoramas), width + 2 * margin
+    firsts = layer.grid.window_centres(layer.windows)[windows] - (span + 1) // 2
+    ours = retrieval.tokens[rows, columns]
+    matches = [_match(ours, layer.tokens(*window, span)) for window in zip(panoramas, firsts, strict=True)]
+    nearest, best, mutual = map(np.stack, zip(*matches, strict=True))
+
+    usual = best[:own].sum(axis=0) / max(own, _FEW_CANDIDATES)
+    their_columns, their_rows = np.divmod(nearest, ROWS)
+    votes = np.maximum(best - usual, 0) * mutual * _closeness(their_rows - rows)
+
+    shifts = np.arange(-width, span)
+    bins = np.arange(count)[:, None] * len(shifts) + their_columns - columns + width
+    histogram = np.bincount(bins.ravel(), votes.ravel(), count * len(shifts)).reshape(count, -1)
+    fine_shifts = np.arange(-width, span, 1 / _STEPS_PER_COLUMN)
+    support = histogram @ _closeness(shifts[:, None] - fine_shifts)
+    middle_columns = firsts + fine_shifts[support.argmax(axis=1)] + width / 2
+    azimuths_deg = middle_columns * layer.grid.token_deg - 180 - retrieval.centre_deg
+    agreements = support.max(axis=1) / len(rows) + NOISE_SCORE
+    return ScoredCandidates(
+        own,
+        panoramas,
+        database.ecef_m[panoramas],
+        similarities,
+        agreements,
+        agreements,
+        azimuths_deg,
+        database.poses["heading_deg"][panoramas] + azimuths_deg,
+    )
+
+
+def _match(ours: Array, theirs: Array) -> tuple[Array, Array, Array]:
+    """Each token's nearest neighbour, their similarity, and whether the choice is mutual.
+
+    One candidate at a time, the similarities stay in the processor's cache.
+    """
+    similarity = ours @ theirs.reshape(-1, ours.shape[1]).T
+    nearest = similarity.argmax(axis=1)
+    best = similarity[np.arange(len(ours)), nearest]
+    return nearest, best, best >= similarity.max(axis=0)[nearest]
+
+
+def _closeness(offset_tokens: Array) -> Array:
+    return np.asarray(np.exp(-0.5 * (offset_tokens / _TOLERANCE_TOKENS) ** 2))

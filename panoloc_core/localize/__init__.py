@@ -1,1 +1,0 @@
-"""The two stages that turn a frame into a fix."""

@@ -1,0 +1,1 @@
+"""Adding up the measurements of a drive."""
