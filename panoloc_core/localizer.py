@@ -174,7 +174,8 @@ class Localizer:
             return [self._publisher.tracked(pose) for pose in recording.smoothed()]
 
     def _sequence(self, name: Hashable) -> TrackedSequence:
-        self._sequences[name] = self._sequences.pop(name, None) or TrackedSequence(self._setup)
+        known = self._sequences.pop(name, None)
+        self._sequences[name] = known or TrackedSequence(self._setup)
         if len(self._sequences) > _SEQUENCES_KEPT:
             del self._sequences[next(iter(self._sequences))]  # the one that has waited longest
         return self._sequences[name]

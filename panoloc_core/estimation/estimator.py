@@ -181,7 +181,9 @@ class Estimate:
         wanted_odds = confidence / (1 - confidence)
         if for_it > wanted_odds * (1 + against):  # every place gives way to there being none
             return np.asarray(odds * wanted_odds / (for_it - wanted_odds * against))
-        return np.where(here & (wanted_odds > 1), odds * wanted_odds * (1 + against) / for_it, odds)
+        if wanted_odds > 1:
+            odds[here] *= wanted_odds * (1 + against) / for_it
+        return np.asarray(odds)
 
 
 def weigh(

@@ -56,7 +56,15 @@ def plot_map(map_: Map, outcomes: list[Outcome]) -> bytes:
         path_m = map_.datum.to_enu(
             to_ecef(*np.array([(pose.latitude, pose.longitude) for pose in smoothed]).T)
         )
-        axes.scatter(*path_m.T, s=4, lw=0, color=GREEN, label="smoothed", rasterized=len(path_m) > 2000)
+        axes.scatter(
+            path_m[:, 0],
+            path_m[:, 1],
+            s=4,
+            lw=0,
+            color=GREEN,
+            label="smoothed",
+            rasterized=len(path_m) > 2000,
+        )
     axes.set_aspect("equal", adjustable="datalim")
     axes.set(xlabel="east (m)", ylabel="north (m)")
     figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize=8.5, columnspacing=1)

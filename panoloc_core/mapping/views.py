@@ -44,7 +44,7 @@ def photograph(band: Strip, azimuth_deg: float, camera: Camera, size: tuple[int,
     panorama_from_camera = enu_from_camera(0).T @ enu_from_camera(azimuth_deg, camera.pitch_deg)
     rays = camera.resized(*size).pinhole_rays().astype(np.float32) @ panorama_from_camera.T.astype(np.float32)
     source_px = WIDE.band().project(rays, *band.fine.shape[1::-1])[0].astype(np.float32)
-    return cv2.remap(band.fine, source_px, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload, no-any-return]
+    return cv2.remap(band.fine, source_px, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
 
 def facing_seen(band: Strip, azimuth_deg: float) -> float:

@@ -35,10 +35,10 @@ class FilterSetup:
 
 @dataclass(frozen=True)
 class FilterParams:
-    hypotheses: int = 24  # a repeating street has about ten
-    merged_from: int = 72  # the likeliest children that are looked at
+    hypotheses: int = 16  # a repeating street has about ten, and each costs time
+    merged_from: int = 56  # the likeliest children that are looked at
     least_probability: float = 1e-9
-    widest_m: float = 40.0  # a vaguer hypothesis says no more than `anywhere` does
+    widest_m: float = 40.0  # of a sigma; a vaguer hypothesis says no more than `anywhere` does
     merge_within_sigmas: float = 1.5
     merge_up_to_ratio: float = 2.0  # of their sigmas, or a sharp pose would drown in a vague one
     gate_sigmas: float = 6.0  # a measurement farther from a hypothesis has no density to speak of
@@ -55,7 +55,7 @@ class FilterParams:
     leaves_per_m: float = 1 / 500  # that one whose place is unknown drives off it
     # A frame that is sure of another place divides a hypothesis's odds by this, if the vehicle stands or not.
     # So one look-alike moves nothing, and a vehicle that was carried is found in about four frames.
-    contradiction: float = 20.0
+    contradiction: float = 30.0
     contradiction_s: float = 0.15  # frames that come faster count for less
 
 
@@ -68,18 +68,18 @@ class Belief:
     poses: Gaussians
     weights: Array  # (K,) the hypotheses' probabilities
     supported: Array  # (K,) flags for those that the last frame spoke for
+    ages: Array  # (K,) how far each has come since the frame that it was born of, in evidence lengths up to 1
     anywhere: float
     off_map: float
 
     @classmethod
     def unknown(cls) -> "Belief":
         none = Gaussians.at(np.zeros((0, 3)), np.zeros(0), np.zeros((0, 3, 3)), (0, 0))
-        return cls(none, np.zeros(0), np.zeros(0, bool), ON_MAP_PRIOR, 1 - ON_MAP_PRIOR)
+        return cls(none, np.zeros(0), np.zeros(0, bool), np.zeros(0), ON_MAP_PRIOR, 1 - ON_MAP_PRIOR)
 
     def __getitem__(self, rows: Array) -> "Belief":
-        return replace(
-            self, poses=self.poses[rows], weights=self.weights[rows], supported=self.supported[rows]
-        )
+        of_hypotheses = self.poses[rows], self.weights[rows], self.supported[rows], self.ages[rows]
+        return Belief(*of_hypotheses, self.anywhere, self.off_map)
 
 
 def predict(belief: Belief, travel: Travel, setup: FilterSetup) -> Belief:
@@ -101,6 +101,7 @@ def predict(belief: Belief, travel: Travel, setup: FilterSetup) -> Belief:
         Gaussians.joined(expected, unexpected),
         np.outer([1 - slipped, slipped], belief.weights).ravel() * (1 - carried),
         np.tile(belief.supported, 2),
+        np.tile(belief.ages, 2),
         belief.anywhere + entered - left + carried * belief.weights.sum() / 2,
         belief.off_map - entered + left + carried * belief.weights.sum() / 2,
     )
@@ -131,7 +132,7 @@ def update(
 
     # Where a hypothesis is off the map, a frame that fits no place says nothing against it.
     floors = np.where(np.isfinite(from_map_m), frame.miss_ratio, 1.0)
-    discount = _look_alike_discount(belief, gains, setup.model)
+    discount = _look_alike_discount(gains, setup.model)
     power, pose_weights = 1.0, np.ones(len(parents))
     if travel:
         net_gains = np.maximum(gains / (discount * FILTER.usual_look_alike), floors)
@@ -141,7 +142,10 @@ def update(
         pose_weights = travel.pose_weight(distances_m[parents], frame.sigma_m[taken])
     else:
         net_gains = np.maximum(gains / discount, floors)
+        # A young hypothesis was born of much the same view, and must not be confirmed by it.
+        net_gains = np.minimum(net_gains, net_gains**belief.ages)
 
+    ages = np.minimum(belief.ages + power, 1)
     scales, born = belief.weights * net_gains / gains, power * frame.ratios / frame.map_volume
     children = Belief(
         Gaussians.joined(
@@ -151,6 +155,7 @@ def update(
         ),
         np.concatenate([scales * misses, scales[parents] * hits, belief.anywhere * born]),
         np.concatenate([gains > 1, gains[parents] > 1, frame.peaks > 1]),
+        np.concatenate([ages, ages[parents], np.full(len(born), power)]),
         belief.anywhere * frame.miss_ratio**power,
         belief.off_map,
     )
@@ -172,14 +177,13 @@ def _miss_ratios(frame: Likelihood, from_map_m: Array, apart_m: Array, turns_deg
     return np.asarray(plain + borrowed * (from_map_m > FILTER.beyond_survey_m))
 
 
-def _look_alike_discount(belief: Belief, gains: Array, model: DriveModel) -> float:
+def _look_alike_discount(gains: Array, model: DriveModel) -> float:
     """By how much more than usual the hypotheses' gains are divided on a map whose streets have twins.
 
     Off the map, some place looks right for frame after frame, and calibration finds out how right. This
-    stops hypotheses from growing surer on such gains. It does not wear down one that is sure already.
+    stops hypotheses from growing surer on such gains. It does not wear down the one that fits best.
     """
-    mean_gain = belief.weights @ gains / belief.weights.sum() if len(gains) else 0
-    return float(max(min(mean_gain, model.look_alike_ratio) / FILTER.usual_look_alike, 1))
+    return float(max(min(gains.max(initial=0), model.look_alike_ratio) / FILTER.usual_look_alike, 1))
 
 
 def _lasting(net_gains: Array, poses: Gaussians, travel: Travel) -> Array:
@@ -214,7 +218,13 @@ def reduce(belief: Belief) -> Belief:
     parts = members[leaders] * belief.weights
     weights = parts.sum(axis=1)
     poses = pose_filter.merge(belief.poses, leaders, parts / weights[:, None], offsets[leaders])
-    merged = replace(belief, poses=poses, weights=weights, supported=belief.supported[leaders])
+    merged = replace(
+        belief,
+        poses=poses,
+        weights=weights,
+        supported=belief.supported[leaders],
+        ages=parts @ belief.ages / weights,
+    )
     return likeliest(merged, FILTER.hypotheses)
 
 

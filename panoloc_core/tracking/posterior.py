@@ -82,8 +82,8 @@ class Posterior:
         offsets = np.hstack([offsets, poses.rates - poses.rates[0]])
         mean = pose_filter.merge(poses, np.zeros(1, int), weights[None] / weights.sum(), offsets[None])
         probability = float(weights @ _share_near(poses, mean.ecef_m[0]))
-        figures = (float(column[0]) for column in (mean.heading_deg, mean.sigma_m, mean.sigma_deg))
-        return TrackedPose(mean.ecef_m[0], *figures, probability)  # type: ignore[call-arg, arg-type]
+        sigma_m, sigma_deg = float(mean.sigma_m[0]), float(mean.sigma_deg[0])
+        return TrackedPose(mean.ecef_m[0], float(mean.heading_deg[0]), sigma_m, sigma_deg, probability)
 
     def off_map(self) -> float:
         """The probability of that, with the hypotheses that have left the map."""

@@ -77,6 +77,7 @@ def _product(earlier: Belief, later: Belief, frame: Observation, setup: FilterSe
         ),
         weights,
         np.zeros(len(weights), bool),
+        np.ones(len(weights)),
         earlier.anywhere * later.anywhere / ON_MAP_PRIOR,
         earlier.off_map * later.off_map / (1 - ON_MAP_PRIOR),
     )

@@ -5,7 +5,7 @@ vehicle has driven on, so it is folded into the belief when its camera's next fr
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from panoloc_core.estimation.measurements import Likelihood
 from panoloc_core.inputs.moment import Moment
@@ -46,6 +46,8 @@ class Tracker:
     def update(self, predicted: Belief, frame: Observation) -> Posterior:
         """With what `predict` gave for that frame."""
         self.remember(frame)
+        if frame.view.revisited:  # the belief holds this view's evidence already
+            predicted = replace(predicted, ages=0 * predicted.ages)
         belief, took = place_filter.update(predicted, frame.likelihood, self.setup)
         return Posterior(belief, took, self.setup.coverage)
 

@@ -35,6 +35,7 @@ class ViewChange:
 
     novelty: float = 0.0  # 1 for a view that is wholly new
     standing: bool = False
+    revisited: bool = False  # it saw the same before, and something else in between
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ class ViewMemory:
 
         similarities = [_similarity(keyframe, tokens) for keyframe in self._keyframes] or [0.0]
         if max(similarities) >= TRAVEL.same_view:
-            return ViewChange(0.0, standing)
+            return ViewChange(0.0, standing, revisited=similarities[-1] < TRAVEL.same_view)
         # Measured from the keyframe and not from frame to frame, so that noise does not add up.
         progress = min((TRAVEL.same_view - similarities[-1]) / (TRAVEL.same_view - TRAVEL.new_view), 1)
         novelty = max(progress - self._counted, 0)

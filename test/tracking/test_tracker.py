@@ -112,8 +112,7 @@ def test_a_fast_camera_gains_no_more_than_a_slow_one():
         drive = Drive()
         sure = drive.follow(2 * hertz + 1, 0.02, 10 / hertz, seconds=1 / hertz)[-1]
         log_odds[hertz] = math.log(sure / (1 - sure))
-    assert log_odds[2] > 0
-    assert log_odds[30] == pytest.approx(log_odds[2], abs=1.5)
+    assert 0 < log_odds[30] <= log_odds[2]  # from 0.02, with fifteen times the frames
 
 
 def test_a_parked_vehicle_grows_no_surer(drive):
