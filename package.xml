@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>panoloc</name>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <description>Tell where a camera is from a map of geo-tagged 360-degree panoramas.</description>
   <maintainer email="maintainers@panoloc.example">panoloc maintainers</maintainer>
   <license>Apache-2.0</license>

@@ -17,14 +17,14 @@
     # Follow the vehicle from frame to frame. Without it, each frame is on its own.
     track: true
 
-    # A nav_msgs/Odometry topic that moves the tracks. Empty takes the one named odom, or else the only one.
+    # A nav_msgs/Odometry topic for tracking. Empty takes the one named odom, or else the only one.
     # "none" takes none.
     odometry: ""
 
     # Without odometry, the vehicle may have moved this fast, in metres a second.
     max_speed_mps: 40.0
 
-    # A NavSatFix topic that rules out places far from it. Empty takes none.
+    # A NavSatFix topic that rules out places far from it, and makes none surer. Empty takes none.
     gnss_topic: ""
 
     # The vehicle's frame. TF must lead from it to each image's frame_id, which is an optical frame.

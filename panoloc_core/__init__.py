@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from panoloc_core.mapping.add import add_panoramas
     from panoloc_core.mapping.build import build_map
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "BuildConfig",
     "Camera",

@@ -1,8 +1,8 @@
 """Drives through the hard synthetic town: how many published poses mislead, and how much is tracked.
 
-    python scripts/drive_hard_town.py WORK [--town 1] [--drives 12] [--seconds 280]
+    python scripts/drive_hard_town.py WORK [--town 1] [--drives 8] [--seconds 260]
 
-The drives take turns at 1, 2, 3 and 6 Hz, with odometry and without. Every frame is rendered anew. WORK
+The drives take turns at 1, 2, 3 and 6 Hz, and each is tracked twice: with odometry and without. WORK
 keeps the town's panoramas and its map, which a second run uses again.
 """
 
@@ -56,7 +56,7 @@ def drive(work, town_seed, seconds, number):
     return has_odometry, counts
 
 
-def main(work: Path, town: int = 1, drives: int = 12, seconds: float = 280.0):
+def main(work: Path, town: int = 1, drives: int = 8, seconds: float = 260.0):
     if not (work / "map" / schema.MANIFEST).exists():
         hard = HardTown.generate(town)
         write_panoramas(work, hard.survey, hard.panorama_stations)

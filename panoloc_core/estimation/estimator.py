@@ -41,6 +41,7 @@ class EstimatorParams:
 
 
 PARAMS = EstimatorParams()
+_NEXT_TO_NOTHING = 1e-9
 
 
 def rerank(
@@ -175,13 +176,17 @@ class Estimate:
         A frame that is more likely right than wrong gives it just that confidence.
         """
         odds = np.exp(self.log_odds.clip(-40, 40))
+        # A stray panorama may stand anywhere, so however often it matches, it says nothing of the position.
+        odds[self.database.poses["stray"][self.frame.scored.panoramas[self.frame.column("candidate")]]] *= (
+            _NEXT_TO_NOTHING
+        )
         here, own = self.frame.apart_m[self.best] <= RIGHT_WITHIN_M, np.arange(len(odds)) < self.frame.own
-        for_it, against = odds[own & here].sum(), odds[own & ~here].sum()
+        for_it, against = odds[here].sum(), odds[own & ~here].sum()
         confidence = min(max(self.confidence, 1e-9), PARAMS.surest_frame)
         wanted_odds = confidence / (1 - confidence)
         if for_it > wanted_odds * (1 + against):  # every place gives way to there being none
             return np.asarray(odds * wanted_odds / (for_it - wanted_odds * against))
-        if wanted_odds > 1:
+        if wanted_odds > 1 and for_it > 0:
             odds[here] *= wanted_odds * (1 + against) / for_it
         return np.asarray(odds)
 

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from panoloc_core.arrays import Array
+from panoloc_core.arrays import Array, unit
 from panoloc_core.geometry.geodesy import distance_m, offsets_enu_m
-from panoloc_core.geometry.rotations import wrap_deg
+from panoloc_core.geometry.rotations import enu_from_camera, wrap_deg
 from panoloc_core.mapping.pairs import Pair
 from panoloc_core.maps.landmarks import MISS_RAD
 
@@ -18,19 +18,26 @@ _AS_RECORDED_DEG = 30.0  # a pair that turns and points this near to the recorde
 _RECORDED_SLACK_M = 3.0  # of the recorded positions, which also turns the line between them
 _HIGHEST_CAMERA_M = 3.5
 _STEEPEST_FALL = 0.07  # of the ground, as a slope, with room for a panorama that is not quite level
-_REPEATING_SHARE = 0.35  # of the pairs round a panorama; ordinary streets lose about one in seven
+_REPEATING_SHARE = 0.35  # of the pairs round a panorama; ordinary streets lose about one in ten
+_SIDEWAYS_COSINE = 0.8  # over 37° from the line between the panoramas
 _LOW_SLOPE = 0.12  # only a ray that falls this steeply can show a point to be under the ground
-_LEAST_BURIED, _LEAST_BURIED_SHARE = 3, 0.3  # of a pair's low points; a few are mere wrong matches
+_LEAST_BURIED = 3  # of a pair's low points; fewer are mere wrong matches
+_LEAST_BURIED_SHARES = {False: 0.5, True: 0.25}  # of them, by `wary`
 
 
-def is_buried(ups: Array, inverse_depths: Array, slopes: Array) -> bool:
-    """Whether triangulated points lie under the ground. `ups` (N,) is the upward part of each one's ray.
+def is_buried(
+    rays_enu: Array, way_enu: Array, inverse_depths: Array, slopes: Array, wary: bool = False
+) -> bool:
+    """Whether points triangulated along (N, 3) rays lie under the ground. `way_enu` is along the street.
 
-    Matching one house along shortens the parallax, so the street seems several times its size.
+    Matching one house along shortens the parallax, so the street seems several times its size. Road markings
+    repeat on any street, so points ahead and behind count only where there is reason to be `wary`.
     """
-    low, nearest = ups < -_LOW_SLOPE, inverse_depths + MISS_RAD * slopes
-    buried = low & (-ups - _STEEPEST_FALL > _HIGHEST_CAMERA_M * nearest)
-    return bool(buried.sum() >= max(_LEAST_BURIED, _LEAST_BURIED_SHARE * low.sum()))
+    falls = -rays_enu[:, 2]
+    counted = wary | (np.abs(rays_enu @ unit(way_enu)) < _SIDEWAYS_COSINE)
+    low, nearest = counted & (falls > _LOW_SLOPE), inverse_depths + MISS_RAD * slopes
+    buried = low & (falls - _STEEPEST_FALL > _HIGHEST_CAMERA_M * nearest)
+    return bool(buried.sum() >= max(_LEAST_BURIED, _LEAST_BURIED_SHARES[wary] * low.sum()))
 
 
 def without_aliases(
@@ -75,5 +82,6 @@ def on_repeating_street(matched: list[Pair], kept: list[Pair], count: int) -> Ar
 
 def _pair_is_buried(pair: Pair, rays_of: Mapping[int, Array], ecef_m: Array) -> bool:
     """By its own pose, at the scale of the recorded positions."""
-    ups = -rays_of[pair.a][pair.inliers.ours, 1]
-    return is_buried(ups, *(pair.inverse_depths / distance_m(ecef_m[pair.a], ecef_m[pair.b])))
+    level = enu_from_camera(0)
+    rays_enu, way_enu = rays_of[pair.a][pair.inliers.ours] @ level.T, enu_from_camera(pair.azimuth_deg)[:, 2]
+    return is_buried(rays_enu, way_enu, *(pair.inverse_depths / distance_m(ecef_m[pair.a], ecef_m[pair.b])))

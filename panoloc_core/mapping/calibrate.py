@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 _ENOUGH_SUCCESSES, _LEAST_FAILURES = 30, 8
 _RIDGE = 1.0
+_NEVER = -20.0  # log odds so low that no drive adds them up to a fix
 _LEAST_SCALES = {False: 0.7, True: 0.25}  # by whether the pose was solved
 _UNMEASURED_SCALES = {False: (1.0, 5.0), True: (1.5, 1.5)}
 _MAP_SIGMA_DEG = 2.0
@@ -130,7 +131,7 @@ def _fit_logistic(answers: list[_Answer]) -> Logistic:
     evidence = np.array([[best.evidence[name] for name in names] for best in answers])
     right, counts = np.array([(best.error_m <= RIGHT_WITHIN_M, best.trial.weight) for best in answers]).T
     if (right == 0).sum() < _LEAST_FAILURES:  # it would learn that everything is right
-        return Logistic(weights=dict.fromkeys(names, 0.0), bias=0.0)
+        return Logistic(weights=dict.fromkeys(names, 0.0), bias=_NEVER)
     mean, deviation = evidence.mean(axis=0), evidence.std(axis=0) + 1e-2
     inputs = np.column_stack([(evidence - mean) / deviation, np.ones(len(answers))])
     ridge = np.append(np.full(len(names), _RIDGE), 1e-3)

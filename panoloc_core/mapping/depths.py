@@ -27,7 +27,7 @@ class Depths:
     sigma: Array
 
 
-def sight(pair: Pair, here: Array, there: Array, baseline_m: Array) -> list[Depths]:
+def sight(pair: Pair, here: Array, there: Array, baseline_m: Array, repeating: bool) -> list[Depths]:
     """For a and for b, or none. With the poses known, the best match is sought along the epipolar line."""
     matches = pair.matches
     here, there = here[matches.ours], there[matches.theirs]
@@ -38,7 +38,7 @@ def sight(pair: Pair, here: Array, there: Array, baseline_m: Array) -> list[Dept
     sure = matches.mutual() & (matches.similarity > SURE)
     if sure[fits].sum() < max(_LEAST_MATCHES, _LEAST_SHARE * sure.sum()):  # no more than chance would give
         return []
-    if is_buried(here[fits, 2], inverse[fits], slope[fits]):
+    if is_buried(here[fits], baseline_m, inverse[fits], slope[fits], wary=repeating):
         return []
 
     def side(neighbour: int, keypoints: Array, inverse: Array, slope: Array) -> Depths:

@@ -53,7 +53,7 @@ def survey_district(
     found["heading_derived"], found["heading_deg"][lost] = derived | np.isnan(headings_deg), np.nan
     poses[~held] = found[~held]
     poses["linked"] |= linked
-    return poses, _sightings(pairs, rays_of, refined, threads)
+    return poses, _sightings(pairs, rays_of, refined, repeating, threads)
 
 
 def _in_a_pair(pairs: list[Pair], count: int) -> Array:
@@ -96,11 +96,12 @@ def _refuse_swapped(poses: Array, pairs: list[Pair]) -> None:
 
 
 def _sightings(
-    pairs: list[Pair], rays_of: dict[int, Array], poses: Poses, threads: int
+    pairs: list[Pair], rays_of: dict[int, Array], poses: Poses, repeating: Array, threads: int
 ) -> dict[int, list[Depths]]:
     def both(pair: Pair) -> list[Depths]:
         here, there = (rays_of[one] @ poses.enu_from_panorama[one].T for one in (pair.a, pair.b))
-        return sight(pair, here, there, poses.baselines_m(np.array(pair.a), np.array(pair.b)))
+        baseline_m = poses.baselines_m(np.array(pair.a), np.array(pair.b))
+        return sight(pair, here, there, baseline_m, bool(repeating[pair.a] and repeating[pair.b]))
 
     sightings = defaultdict(list)
     for pair, found in zip(pairs, track_parallel(both, pairs, "Triangulating", threads), strict=True):

@@ -87,7 +87,7 @@ class TrialRunner:
     def _trial(
         self, view: DriveFrame, scene_weights: dict[str, float], without_m: float, mirrored: bool = False
     ) -> list[Trial]:
-        """None where that would leave no map."""
+        """One trial, or an empty list where no map would be left."""
         database, survey = self.database, self.survey
         if (excluded := self._apart_m(view) <= without_m).all():
             return []

@@ -21,7 +21,7 @@ class MotionParams:
     odometry_drift: float = 0.06  # of the distance that odometry reports; wheel odometry has 1% to 3%
     turn_drift: float = 0.05  # of the angle that it reports
     drift_deg_per_m: float = 0.15
-    bias_length_m: float = 10.0  # drift is mostly bias, and must not average out over a fast camera's steps
+    bias_length_m: float = 10.0  # drift is a bias over this far, or a fast camera's steps would hide it
     speed_change_mps: float = 2.0  # in one second, without odometry: ordinary braking
     turn_rate_change_deg_s: float = 6.0  # likewise; a sharp corner counts as unexpected
     # The rates of a vehicle that has just been found, and of one that did what was not expected. Speeds are

@@ -2,7 +2,9 @@
 
 import logging
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from panoloc_core.arrays import Array
 from panoloc_core.estimation.areas import SearchArea
@@ -22,6 +24,8 @@ class SequenceParams:
     abandoned_after_s: float = 5.0  # of a lagging camera's frames alone; the clock was then set back
     areas: int = 2  # round the likeliest hypotheses; each costs up to one more solved pose
     area_probability: float = 0.01  # the least that earns one
+    still_within: float = 0.1  # metres and degrees
+    stuck_after_views: float = 2.5  # a passing bus makes two new views, coming and going
     hint_s: float = 10.0  # for which a hint's area is searched
 
 
@@ -52,6 +56,9 @@ class TrackedSequence:
         self._lagging_since_s: dict[str, float] = {}  # by each camera's own clock, since the newest frame
         self._hint, self._hint_until_s = hint, math.inf
         self._warned = False
+        self._moving_at_s: dict[str, float] = {}  # when each camera's view last changed
+        self._stood_since: Moment | None = None  # by the odometry
+        self._views_while_standing = 0.0
 
     def predict(self, now: Moment, tokens: Array | None) -> Prediction | None:
         """None if the frame's camera lags too far behind the others. A frame without tokens was unusable."""
@@ -74,10 +81,25 @@ class TrackedSequence:
 
         memory = self._views.setdefault(now.camera, ViewMemory())
         view = ViewChange(novelty=1.0) if tokens is None else memory.change(tokens, now.time_s)
+        view = self._with_other_sensors(now, view)
         belief = self.tracker.predict(now, view)
         self._hint_until_s = min(self._hint_until_s, now.time_s + SEQUENCE.hint_s)
         hinted = [self._hint] if self._hint and now.time_s <= self._hint_until_s else []
         return Prediction(now, view, belief, hinted + _areas(belief))
+
+    def _with_other_sensors(self, now: Moment, view: ViewChange) -> ViewChange:
+        """A covered camera seems to stand, and so does stuck odometry. The other cameras tell."""
+        if not view.standing:
+            self._moving_at_s[now.camera] = now.time_s
+        others_s = (time_s for camera, time_s in self._moving_at_s.items() if camera != now.camera)
+        standing = view.standing and now.time_s - max(others_s, default=-math.inf) > SEQUENCE.late_s
+
+        step = now.since(self._stood_since) if self._stood_since else None
+        if standing or step is None or np.abs(step).max() > SEQUENCE.still_within:
+            self._stood_since, self._views_while_standing = now, 0.0
+        self._views_while_standing += view.novelty
+        stuck = self._views_while_standing > SEQUENCE.stuck_after_views
+        return replace(view, standing=standing, odometry_stuck=stuck)
 
     def update(self, prediction: Prediction, likelihood: Likelihood) -> tuple[Observation, Posterior]:
         frame = Observation(prediction.moment, prediction.view, likelihood)

@@ -16,6 +16,7 @@ from panoloc_core.tracking.travel import Travel, ViewChange
 
 _JUMP_SPEEDS = 1.5  # odometry that steps faster than this times the speed limit has restarted
 _JUMP_SLACK_M = 1.0
+_STALE_S = 2.0
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,9 @@ class Tracker:
 
     def predict(self, now: Moment, view: ViewChange) -> Belief:
         """Where the vehicle is at a new frame's moment, from the frames before it."""
-        if last := self._pending.pop(now.camera, None):
+        last = self._pending.pop(now.camera, None)
+        # A camera that paused while others went on must not drag the belief back to its own last frame.
+        if last and not (self._belief_at and last.moment.time_s < self._belief_at.time_s - _STALE_S):
             belief = self._moved_to(last.moment, last.view)
             travel = self._travel(last.moment, now, view)
             belief, _ = place_filter.update(belief, last.likelihood, self.setup, travel)
@@ -63,6 +66,6 @@ class Tracker:
     def _travel(self, then: Moment, now: Moment, view: ViewChange) -> Travel:
         seconds, step = now.time_s - then.time_s, now.since(then)
         farthest_m = _JUMP_SPEEDS * self.setup.max_speed_mps * abs(seconds) + _JUMP_SLACK_M
-        if step and math.hypot(*step[:2]) > farthest_m:
+        if view.odometry_stuck or (step and math.hypot(*step[:2]) > farthest_m):
             step = None
         return Travel(seconds, step, view, self.setup.model)

@@ -35,6 +35,7 @@ class ViewChange:
 
     novelty: float = 0.0  # 1 for a view that is wholly new
     standing: bool = False
+    odometry_stuck: bool = False  # it has stood still through one new view after another
     revisited: bool = False  # it saw the same before, and something else in between
 
 

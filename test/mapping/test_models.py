@@ -5,6 +5,8 @@ from onnx import TensorProto, helper, save
 from panoloc_core import BuildConfig, Camera, Localizer, PanolocError, build_map
 from panoloc_core.maps.map import Map
 from panoloc_core.maps.models import model_files
+from panoloc_core.nets.segmenters import find_segmenter
+from panoloc_core.nets.trained import SHIPPED
 from panoloc_core.nets.weights import NoWeightsError
 from panoloc_core.runtime.engines import agreement
 from panoloc_core.runtime.onnx import OnnxModel
@@ -85,3 +87,10 @@ def test_aliked(town, street, tmp_path, few_views, real_weights):
     built = build_map(street, tmp_path / "map")
     assert built.meta.keypoints == "aliked"
     assert_localizes(town, built)
+
+
+def test_a_head_from_another_backbone_is_refused_with_the_upgrade_step(street, tmp_path):
+    older = SHIPPED / "segmenter-dinov2-small.safetensors"
+    with pytest.raises(PanolocError, match=r"trained on the tokens of dinov2-small.*--model dinov2-small"):
+        build_map(street, tmp_path / "map", config=BuildConfig(segmenter=str(older)))
+    assert find_segmenter("default", "dinov2-small").file.path == older

@@ -225,6 +225,29 @@ def test_an_earlier_recording_from_another_camera_is_tracked_in_the_end(drive):
     assert drive.follow(16, camera="other")[-1] > 0.99
 
 
+def test_odometry_that_sticks_does_not_hold_the_track():
+    drive = Drive()
+    drive.follow(10)
+    for step in range(1, 21):
+        sure = drive.step(0, seen((50 + 5 * step, 0.3)), looks_like_m=50 + 5 * step)
+        assert step < 5 or sure < 0.9 or drive.east_m == pytest.approx(50 + 5 * step, abs=5)
+    assert sure > 0.9
+
+
+def test_a_camera_that_comes_back_after_a_pause_leaves_the_track_alone(drive):
+    drive.follow(2, camera="rear")
+    drive.follow(40, camera="front")
+    assert drive.follow(1, 0.01, camera="rear")[0] > 0.99
+
+
+def test_a_covered_camera_does_not_stop_the_vehicle():
+    drive = Drive(odometry=False)
+    for _ in range(20):
+        drive.follow(1, camera="front", seconds=0.45)
+        drive.step(0.5, seen(), camera="rear", seconds=0.05, looks_like_m=5000)
+    assert drive.east_m == pytest.approx(drive.driven_m, abs=2)
+
+
 def test_odometry_that_restarts_is_not_followed():
     drive = Drive()
     drive.follow(30)
