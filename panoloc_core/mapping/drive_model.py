@@ -25,8 +25,12 @@ from panoloc_core.tracking.sequence import TrackedSequence
 # The pull toward the default weights, which were chosen on real frames of other days and cameras.
 _RIDGE = 20.0
 _FREEDOM = 5  # of the Student's t under which a true pose is credited to a hypothesis
-# Evidence lengths in metres and look-alike ratios, from bold to cautious. A view is new after about 5 m.
-_CAUTION = ((6.0, 10.0), (10.0, 40.0), (15.0, 200.0), (20.0, 1000.0), (30.0, 5000.0))
+# Evidence lengths in metres and twin ratios, from bold to cautious. A view is new after about 5 m.
+_CAUTION = ((6.0, 1.0), (10.0, 4.0), (15.0, 20.0), (20.0, 100.0), (30.0, 500.0))
+# Of the highest peak that a frame off the map usually has, about what a hypothesis there gains. With 0.18,
+# a dashcam was tracked where it was not; with 0.7, it lost a sixth of the fixes that it has with 0.35.
+_LOOK_ALIKE_SHARE = 0.32
+_LEAST_LOOK_ALIKE = 10.0
 _FEW_WRONG = 0.01  # of the frames, half of which are off the map with nothing to tell them so
 _ENOUGH_POSES = 30
 
@@ -78,10 +82,17 @@ def fit_tracking(database: PanoramaDatabase, calibration: Calibration, trials: l
         likelihood = weigh(database, calibration, trial.found, trial.view.placement).likelihood()
         drives[trial.view.moment.sequence, trial.off_map].append((trial, likelihood))
     coverage = Coverage(database)
+    off_map = [frame.peaks.max() for drive in drives.values() for trial, frame in drive if trial.off_map]
+    look_alike_ratio = max(_LOOK_ALIKE_SHARE * float(np.median(off_map or [0])), _LEAST_LOOK_ALIKE)
 
     def model(step: int) -> DriveModel:
-        length_m, ratio = _CAUTION[step]
-        return calibration.drive.model_copy(update={"evidence_length_m": length_m, "look_alike_ratio": ratio})
+        length_m, twin_ratio = _CAUTION[step]
+        fitted = {
+            "evidence_length_m": length_m,
+            "look_alike_ratio": look_alike_ratio,
+            "twin_ratio": twin_ratio,
+        }
+        return calibration.drive.model_copy(update=fitted)
 
     @cache
     def published(step: int) -> Array:

@@ -102,7 +102,8 @@ class DriveModel(_Record):
     bias: float = 4.5
     miss_ratio: float = 0.15  # a frame on the map whose place is not found, against one off the map
     evidence_length_m: float = 15.0  # frames that are this far apart count as independent
-    look_alike_ratio: float = 200.0  # what a wrong place gains from each of them, which a right one must beat
+    look_alike_ratio: float = 20.0  # what a wrong place usually gains from each of them
+    twin_ratio: float = 10.0  # how many times that it may gain where streets repeat
     sigma_scale: float = 1.5  # of a tracked pose
 
 

@@ -42,8 +42,7 @@ class FilterParams:
     merge_within_sigmas: float = 1.5
     merge_up_to_ratio: float = 2.0  # of their sigmas, or a sharp pose would drown in a vague one
     gate_sigmas: float = 6.0  # a measurement farther from a hypothesis has no density to speak of
-    # What a wrong place gains from a frame on any map. With 5, a dashcam was tracked where it was not.
-    usual_look_alike: float = 10.0
+    # A hypothesis past the end of the survey borrows from the measurements along its street.
     beyond_survey_m: float = 8.0  # from the nearest panorama; in a lane between two, a vehicle is nearer
     same_street_m: float = 80.0
     same_street_deg: float = 30.0
@@ -132,10 +131,11 @@ def update(
 
     # Where a hypothesis is off the map, a frame that fits no place says nothing against it.
     floors = np.where(np.isfinite(from_map_m), frame.miss_ratio, 1.0)
-    discount = _look_alike_discount(gains, setup.model)
+    discount = _twin_discount(gains, setup.model)
     power, pose_weights = 1.0, np.ones(len(parents))
     if travel:
-        net_gains = np.maximum(gains / (discount * FILTER.usual_look_alike), floors)
+        # Off the map, too, some place looks right for frame after frame. A hypothesis must beat that.
+        net_gains = np.maximum(gains / (discount * setup.model.look_alike_ratio), floors)
         net_gains = _lasting(net_gains, poses, travel) * _contradiction(gains, frame, travel)
         power = float(travel.evidence_weight(travel.distance_m))
         distances_m = np.maximum(travel.own_distances_m(poses), travel.distance_m)
@@ -177,13 +177,12 @@ def _miss_ratios(frame: Likelihood, from_map_m: Array, apart_m: Array, turns_deg
     return np.asarray(plain + borrowed * (from_map_m > FILTER.beyond_survey_m))
 
 
-def _look_alike_discount(gains: Array, model: DriveModel) -> float:
-    """By how much more than usual the hypotheses' gains are divided on a map whose streets have twins.
+def _twin_discount(gains: Array, model: DriveModel) -> float:
+    """By how much strong gains are divided on a map whose streets have twins, on it and so perhaps off it.
 
-    Off the map, some place looks right for frame after frame, and calibration finds out how right. This
-    stops hypotheses from growing surer on such gains. It does not wear down the one that fits best.
+    This stops hypotheses from growing surer on such gains. It does not wear down the one that fits best.
     """
-    return float(max(min(gains.max(initial=0), model.look_alike_ratio) / FILTER.usual_look_alike, 1))
+    return float(np.clip(gains.max(initial=0) / model.look_alike_ratio, 1, model.twin_ratio))
 
 
 def _lasting(net_gains: Array, poses: Gaussians, travel: Travel) -> Array:

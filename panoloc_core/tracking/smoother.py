@@ -55,7 +55,7 @@ def _product(earlier: Belief, later: Belief, frame: Observation, setup: FilterSe
     innovations = pose_offsets(first.ecef_m, first.heading_deg, second.ecef_m, second.heading_deg)
     noise = second.covariance[:, POSE, POSE]
     # The two sides of a frame are near enough to share a look-alike, which must not count twice.
-    volume = frame.likelihood.map_volume / setup.model.look_alike_ratio
+    volume = frame.likelihood.map_volume / (setup.model.look_alike_ratio * setup.model.twin_ratio)
     both = (
         earlier.weights[ours]
         * later.weights[theirs]

@@ -20,7 +20,7 @@ from panoloc_core.tracking.sequence import TrackedSequence
 from panoloc_core.tracking.smoother import smooth
 
 MAP_ENDS_M, VOLUME = 2000, 4000 * 10 * 360
-BOLD = DriveModel(evidence_length_m=6, look_alike_ratio=10)
+BOLD = DriveModel(evidence_length_m=6, look_alike_ratio=10, twin_ratio=1)
 SCENERY = np.random.default_rng(0).normal(size=(2000, 2, 3, 64))
 
 
@@ -197,7 +197,7 @@ def test_past_the_end_of_the_map_the_track_does_not_stick_to_the_last_panorama(d
 
 
 def test_on_a_map_with_twin_streets_such_gains_make_no_track():
-    for model, becomes_sure in ((BOLD, True), (DriveModel(look_alike_ratio=5000), False)):
+    for model, becomes_sure in ((BOLD, True), (DriveModel(twin_ratio=500), False)):
         drive = Drive(model=model)
         for _ in range(20):
             drive.step(5, seen())
