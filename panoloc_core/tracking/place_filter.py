@@ -82,7 +82,7 @@ class Belief:
 
 
 def predict(belief: Belief, travel: Travel, setup: FilterSetup) -> Belief:
-    """Each hypothesis moves as expected, and a less likely twin by whatever the speed limit allows."""
+    """Each hypothesis moves as expected, and a less likely copy by whatever the speed limit allows."""
     poses, seconds, blind = belief.poses, travel.seconds, travel.odometry is None
     standing = belief.supported & (travel.view.standing and blind)
     if travel.odometry is None:
@@ -126,11 +126,13 @@ def update(
     innovations, noise = offsets[parents, taken], frame.covariance[taken]
     from_map_m = setup.coverage(poses.ecef_m)
     hits = frame.ratios[taken] * pose_filter.densities(poses[parents], innovations, noise)
-    misses = _miss_ratios(frame, from_map_m, apart_m, offsets[..., 2])
-    gains = misses + np.bincount(parents, hits, count)
-
     # Where a hypothesis is off the map, a frame that fits no place says nothing against it.
     floors = np.where(np.isfinite(from_map_m), frame.miss_ratio, 1.0)
+    by_measurements = np.bincount(parents, hits, count)
+    borrowed = _borrowed(frame, apart_m, offsets[..., 2]).clip(max=by_measurements.max(initial=0))
+    misses = floors + borrowed * (from_map_m > FILTER.beyond_survey_m)
+    gains = misses + by_measurements
+
     discount = _twin_discount(gains, setup.model)
     power, pose_weights = 1.0, np.ones(len(parents))
     if travel:
@@ -163,18 +165,15 @@ def update(
     return normalized(children), took
 
 
-def _miss_ratios(frame: Likelihood, from_map_m: Array, apart_m: Array, turns_deg: Array) -> Array:
-    """(K,) the likelihood at each hypothesis, if none of the (K, M) measurements is of its place.
+def _borrowed(frame: Likelihood, apart_m: Array, turns_deg: Array) -> Array:
+    """(K,) the likelihood that a hypothesis past the survey takes from (K, M) measurements on its street.
 
     A street goes on past the end of the survey, and looks much the same there. Unless that counts for
     the hypotheses which drive on, those that stop at the last panorama win.
     """
     same_street = (apart_m < FILTER.same_street_m) & (np.abs(turns_deg) < FILTER.same_street_deg)
-    borrowed = (
-        FILTER.street_goes_on * (1 - frame.confidence) * (same_street * frame.peaks).max(axis=1, initial=0)
-    )
-    plain = np.where(np.isfinite(from_map_m), frame.miss_ratio, 1.0)
-    return np.asarray(plain + borrowed * (from_map_m > FILTER.beyond_survey_m))
+    peaks = (same_street * frame.peaks).max(axis=1, initial=0)
+    return np.asarray(FILTER.street_goes_on * (1 - frame.confidence) * peaks)
 
 
 def _twin_discount(gains: Array, model: DriveModel) -> float:

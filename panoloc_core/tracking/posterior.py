@@ -14,7 +14,7 @@ from panoloc_core.estimation.retrieval import RIGHT_WITHIN_M
 from panoloc_core.geometry.geodesy import distance_m, pose_offsets
 from panoloc_core.maps.database import PanoramaDatabase
 from panoloc_core.tracking import pose_filter
-from panoloc_core.tracking.place_filter import NO_MEASUREMENT, Belief
+from panoloc_core.tracking.place_filter import FILTER, NO_MEASUREMENT, Belief
 from panoloc_core.tracking.pose_filter import Gaussians
 
 _NEGLIGIBLE = 1e-4  # a probability
@@ -51,7 +51,10 @@ class Posterior:
         """The hypotheses on the map that matter, best first."""
         order = np.argsort(-self.belief.weights, kind="stable")
         order = order[self.belief.weights[order] > _NEGLIGIBLE]
-        return self.belief[order[np.isfinite(self.coverage(self.belief.poses.ecef_m[order]))]]
+        from_map_m = self.coverage(self.belief.poses.ecef_m[order])
+        # Past the end of the survey, only a measurement shows that the vehicle is still on the map.
+        vouched_for = (from_map_m <= FILTER.beyond_survey_m) | (self.took[order] != NO_MEASUREMENT)
+        return self.belief[order[np.isfinite(from_map_m) & vouched_for]]
 
     def shares(self, count: int) -> Array:
         """(count,): the probability that each of the frame's measurements is the right one."""
@@ -64,8 +67,9 @@ class Posterior:
         seen = self.took != NO_MEASUREMENT
         if near[seen].sum() < _LEAST_SEEN * near.sum():
             return float(near[seen].sum())
-        unseen = near * _share_near(self.belief.poses, point_m)
-        return float(near[seen].sum() + unseen[~seen].sum())
+        unseen = np.flatnonzero(~seen & (near > _NEGLIGIBLE))
+        unseen = unseen[self.coverage(self.belief.poses.ecef_m[unseen]) <= FILTER.beyond_survey_m]
+        return float(near[seen].sum() + near[unseen] @ _share_near(self.belief.poses[unseen], point_m))
 
     def tracked(self, allowed: SearchArea | None = None) -> TrackedPose | None:
         """The mean of the hypotheses round the likeliest one, with a sigma that covers them all.

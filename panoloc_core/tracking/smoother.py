@@ -15,7 +15,7 @@ from panoloc_core.estimation.measurements import ON_MAP_PRIOR
 from panoloc_core.geometry.geodesy import pose_offsets
 from panoloc_core.progress import track
 from panoloc_core.tracking import place_filter, pose_filter
-from panoloc_core.tracking.place_filter import NO_MEASUREMENT, Belief, FilterSetup
+from panoloc_core.tracking.place_filter import Belief, FilterSetup
 from panoloc_core.tracking.pose_filter import POSE, Gaussians
 from panoloc_core.tracking.posterior import Posterior, TrackedPose
 from panoloc_core.tracking.tracker import Observation, Tracker
@@ -32,7 +32,8 @@ def smooth(frames: Sequence[Observation], setup: FilterSetup) -> Iterator[Tracke
         so_far = forward.update(forward.predict(frame.moment, frame.view), frame).belief
         belief = _product(place_filter.reduce(so_far), later.pop(), frame, setup)
         allowed = SearchArea.allowed_by(frame.moment.prior) if frame.moment.prior else None
-        yield Posterior(belief, np.full(len(belief.weights), NO_MEASUREMENT), setup.coverage).tracked(allowed)
+        measured = np.zeros(len(belief.weights), int)  # by frames on either side, if not by this one
+        yield Posterior(belief, measured, setup.coverage).tracked(allowed)
 
 
 def _backward(frames: Sequence[Observation], setup: FilterSetup) -> Iterator[Belief]:
