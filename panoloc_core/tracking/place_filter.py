@@ -55,6 +55,7 @@ class FilterParams:
     # A frame that is sure of another place divides a hypothesis's odds by this, if the vehicle stands or not.
     # So one look-alike moves nothing, and a vehicle that was carried is found in about four frames.
     contradiction: float = 30.0
+    starts_track_from: float = 0.99  # a frame's confidence, so high that counting it twice changes nothing
     contradiction_s: float = 0.15  # frames that come faster count for less
 
 
@@ -148,7 +149,10 @@ def update(
         net_gains = np.minimum(net_gains, net_gains**belief.ages)
 
     ages = np.minimum(belief.ages + power, 1)
-    scales, born = belief.weights * net_gains / gains, power * frame.ratios / frame.map_volume
+    # A sure frame starts a track even while the vehicle stands, or one blind frame would lose its place.
+    starts_track = frame.confidence >= FILTER.starts_track_from and belief.weights.sum() < 0.5
+    birth_power = 1.0 if starts_track else power
+    scales, born = belief.weights * net_gains / gains, birth_power * frame.ratios / frame.map_volume
     children = Belief(
         Gaussians.joined(
             poses,
@@ -158,7 +162,7 @@ def update(
         np.concatenate([scales * misses, scales[parents] * hits, belief.anywhere * born]),
         np.concatenate([gains > 1, gains[parents] > 1, frame.peaks > 1]),
         np.concatenate([ages, ages[parents], np.full(len(born), power)]),
-        belief.anywhere * frame.miss_ratio**power,
+        belief.anywhere * frame.miss_ratio**birth_power,
         belief.off_map,
     )
     took = np.concatenate([np.full(count, NO_MEASUREMENT), taken, np.arange(len(born))])

@@ -156,7 +156,9 @@ def test_a_position_that_is_missing_by_mistake(tmp_path, text):
 def test_eval_counts_rows_off_the_map_in_their_place(tmp_path, monkeypatch):
     evaluation = Mock()
     monkeypatch.setattr(run, "Evaluation", lambda *_: evaluation)
-    localizer = Mock(localize_all=lambda frames: [SimpleNamespace(frame=frame) for frame in frames])
+    localizer = Mock(
+        localize_all=lambda frames, recording: [SimpleNamespace(frame=frame) for frame in frames]
+    )
     run.evaluate(localizer, READER, write(tmp_path, DRIVE), None, tmp_path)
     calls = [call[0] for call in evaluation.method_calls]
     assert calls == ["add_off_map", "add", "add", "add", "add_off_map", "write"]

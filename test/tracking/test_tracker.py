@@ -129,6 +129,11 @@ def test_parked_two_look_alikes_in_turn_make_no_fix(drive, views_differ):
         assert drive.posterior.confidence(point(east_m)) < 0.9
 
 
+def test_a_sure_frame_starts_a_track_while_the_vehicle_stands(drive):
+    drive.follow(1, 0.995, metres=0)
+    assert drive.step(0, seen(), seconds=0.1, looks_like_m=5000) > 0.9
+
+
 def test_a_track_lasts_through_a_long_stop(drive):
     drive.follow(10, 0.3)
     drive.follow(3, 0.3, metres=2)
