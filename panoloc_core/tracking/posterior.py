@@ -52,9 +52,10 @@ class Posterior:
         order = np.argsort(-self.belief.weights, kind="stable")
         order = order[self.belief.weights[order] > _NEGLIGIBLE]
         from_map_m = self.coverage(self.belief.poses.ecef_m[order])
-        # Past the end of the survey, only a measurement shows that the vehicle is still on the map.
-        vouched_for = (from_map_m <= FILTER.beyond_survey_m) | (self.took[order] != NO_MEASUREMENT)
-        return self.belief[order[np.isfinite(from_map_m) & vouched_for]]
+        # Past the end of the survey, a hypothesis that the frame raised without a measurement only borrowed.
+        raised_unseen = self.belief.supported[order] & (self.took[order] == NO_MEASUREMENT)
+        borrowed = raised_unseen & (from_map_m > FILTER.beyond_survey_m)
+        return self.belief[order[np.isfinite(from_map_m) & ~borrowed]]
 
     def shares(self, count: int) -> Array:
         """(count,): the probability that each of the frame's measurements is the right one."""
