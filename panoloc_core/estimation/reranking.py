@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from panoloc_core.arrays import Array
-from panoloc_core.estimation.retrieval import Candidates, Retrieval
+from panoloc_core.estimation.retrieval import CANDIDATES, Candidates, Retrieval
 from panoloc_core.geometry.grid import ROWS
 from panoloc_core.maps.database import PanoramaDatabase
 
@@ -61,6 +61,9 @@ def token_agreement(
     rows, columns = np.nonzero(retrieval.tokens.any(axis=-1))
     margin = max(_MARGIN_COLUMNS, layer.grid.columns // layer.windows // 2 + 2)
     count, span = len(panoramas), width + 2 * margin
+    # The time that a small map saves goes into searching farther round each panorama, which also mends
+    # the wrong windows that a descriptor fitted to so few gives.
+    span = max(span, min(span * CANDIDATES // own, layer.grid.columns + width))
     firsts = layer.grid.window_centres(layer.windows)[windows] - (span + 1) // 2
     ours = retrieval.tokens[rows, columns]
     matches = [_match(ours, layer.tokens(*window, span)) for window in zip(panoramas, firsts, strict=True)]

@@ -27,7 +27,7 @@ class Depths:
     sigma: Array
 
 
-def sight(pair: Pair, here: Array, there: Array, baseline_m: Array, repeating: bool) -> list[Depths]:
+def sight(pair: Pair, here: Array, there: Array, baseline_m: Array, repeating: bool = False) -> list[Depths]:
     """For a and for b, or none. With the poses known, the best match is sought along the epipolar line."""
     matches = pair.matches
     here, there = here[matches.ours], there[matches.theirs]
