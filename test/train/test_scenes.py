@@ -53,6 +53,7 @@ def test_what_is_shipped_is_small_and_states_its_licence(demo):
     files = {path.stem: read_card(path).licence for path in SHIPPED.glob("*.safetensors")}
     assert {name for name, licence in files.items() if "non-commercial" in licence} == {
         "segmenter",
+        "segmenter-dinov2-small",
         "semantic",
     }
     assert all(f"{name}.safetensors" in (SHIPPED / "README.md").read_text() for name in files)
