@@ -82,6 +82,8 @@ def on_repeating_street(matched: list[Pair], kept: list[Pair], count: int) -> Ar
 
 def _pair_is_buried(pair: Pair, rays_of: Mapping[int, Array], ecef_m: Array) -> bool:
     """By its own pose, at the scale of the recorded positions."""
-    level = enu_from_camera(0)
-    rays_enu, way_enu = rays_of[pair.a][pair.inliers.ours] @ level.T, enu_from_camera(pair.azimuth_deg)[:, 2]
-    return is_buried(rays_enu, way_enu, *(pair.inverse_depths / distance_m(ecef_m[pair.a], ecef_m[pair.b])))
+    rays_enu = rays_of[pair.a][pair.inliers.ours] @ enu_from_camera(0).T
+    way_enu = enu_from_camera(pair.azimuth_deg)[:, 2]
+    baseline_m = distance_m(ecef_m[pair.a], ecef_m[pair.b])
+    inverse_depths, slopes = pair.inverse_depths / baseline_m
+    return is_buried(rays_enu, way_enu, inverse_depths, slopes)
