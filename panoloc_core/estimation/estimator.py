@@ -15,7 +15,7 @@ from panoloc_core.estimation.correspondences import RecordsOf
 from panoloc_core.estimation.evidence import FrameHypotheses, answer_evidence
 from panoloc_core.estimation.fusion import fused, with_scenes
 from panoloc_core.estimation.hypotheses import Hypothesis, blended, find_hypotheses
-from panoloc_core.estimation.measurements import ON_MAP_PRIOR, Likelihood, PoseMeasurement
+from panoloc_core.estimation.measurements import ON_MAP_PRIOR, Likelihood, PoseMeasurement, sigma_to_cover
 from panoloc_core.estimation.reranking import ScoredCandidates, token_agreement
 from panoloc_core.estimation.retrieval import RIGHT_WITHIN_M, Retrieval
 from panoloc_core.geometry.geodesy import distance_m, shifted
@@ -100,7 +100,7 @@ def most_likely(frame: FrameHypotheses, shares: Array) -> int:
 def answer(
     database: PanoramaDatabase, frame: FrameHypotheses, chosen: int, shares: Array
 ) -> tuple[Hypothesis, float]:
-    """One hypothesis, with spreads that include the others of its place; and their scatter in metres."""
+    """One hypothesis, with spreads that include the others of its place; and a sigma that covers them."""
     pose = frame.poses[chosen]
     if not pose.inliers:
         pose = blended(
@@ -114,7 +114,8 @@ def answer(
     scatter_m = math.sqrt(nearby @ apart_m2 / 2)
     scatter_deg = math.sqrt(nearby @ wrap_deg(frame.column("heading_deg") - pose.heading_deg) ** 2)
     spreads = math.hypot(pose.spread_m, scatter_m), math.hypot(pose.heading_spread_deg, scatter_deg)
-    return replace(pose, spread_m=spreads[0], heading_spread_deg=spreads[1]), scatter_m
+    least_sigma_m = max(scatter_m, sigma_to_cover(np.sqrt(apart_m2), nearby))
+    return replace(pose, spread_m=spreads[0], heading_spread_deg=spreads[1]), least_sigma_m
 
 
 def own_shares(frame: FrameHypotheses, log_odds: Array) -> Array:
@@ -145,13 +146,13 @@ class Estimate:
 
     def measurement(self, chosen: int, shares: Array) -> PoseMeasurement:
         """Its position rests on this frame alone. `shares` (M,) widen its sigma by its rivals."""
-        camera, scatter_m = answer(self.database, self.frame, chosen, shares)
+        camera, least_sigma_m = answer(self.database, self.frame, chosen, shares)
         scale_m, scale_deg = self.calibration.scales(solved=camera.inliers > 0)
         heading_deg = (camera.heading_deg + self.placement.yaw_deg) % 360
         sigma_deg = scale_deg * camera.heading_spread_deg
         offset_m = self.placement.offsets_enu_m(np.array(heading_deg))
         swing_m = math.hypot(*offset_m) * math.radians(sigma_deg)
-        sigma_m = math.sqrt(max(scale_m * camera.spread_m, scatter_m) ** 2 + swing_m**2 / 2)
+        sigma_m = math.sqrt(max(scale_m * camera.spread_m, least_sigma_m) ** 2 + swing_m**2 / 2)
         position_m = shifted(camera.ecef_m, -offset_m)
         return PoseMeasurement(
             position_m, heading_deg, camera.heading_deg, sigma_m, sigma_deg, camera.candidate, camera.inliers

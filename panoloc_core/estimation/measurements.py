@@ -11,6 +11,8 @@ from panoloc_core.estimation.retrieval import RIGHT_WITHIN_M
 
 ON_MAP_PRIOR = 0.8  # one frame in five is taken to be off the map
 CIRCLE_95_SIGMAS = 2.448  # the radius that holds 95% of a round Gaussian
+_UNCOVERED = 0.003  # of a pose's probability. With 0.001, tracked sigmas grew by a tenth and gained nothing
+_RIVAL_AT_SIGMAS = 3.0  # the 99.9% circle is at 3.7, which leaves room for the rival's own error
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,16 @@ class Likelihood:
     def peaks(self) -> Array:
         """(M,) the height of each measurement's term."""
         return np.asarray(self.ratios / np.sqrt((2 * math.pi) ** 3 * np.linalg.det(self.covariance)))
+
+
+def sigma_to_cover(apart_m: Array, weights: Array) -> float:
+    """The least sigma of a pose whose 99.9% circle holds its rivals, at (K,) distances, with (K,) weights.
+
+    A standard deviation alone would hide a rival that has one percent of the probability.
+    """
+    farthest_first = np.argsort(-apart_m)
+    counted = weights[farthest_first].cumsum() > _UNCOVERED * weights.sum()
+    return float(apart_m[farthest_first][counted].max(initial=0) / _RIVAL_AT_SIGMAS)
 
 
 def share_within_reach(sigma_m: Array | float) -> Array:

@@ -1,5 +1,7 @@
 """Which of a frame's measurements becomes its fix, and how sure that is."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from panoloc_core.estimation import estimator
@@ -31,6 +33,8 @@ def choose(
     if frame.apart_m[chosen, estimate.best] > RIGHT_WITHIN_M:
         confidence = min(float(alone @ (frame.apart_m[chosen] <= RIGHT_WITHIN_M)), 1 - confidence)
     if posterior:
+        sigma_m = max(measurement.sigma_m, posterior.least_sigma_m(measurement.ecef_m))
+        measurement = replace(measurement, sigma_m=sigma_m)
         in_drive = posterior.confidence(measurement.ecef_m)
         # The drive takes no frame for surer than `surest_frame`, which must not lower one that is.
         confidence = (

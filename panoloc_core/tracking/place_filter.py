@@ -47,9 +47,15 @@ class FilterParams:
     same_street_m: float = 80.0
     same_street_deg: float = 30.0
     street_goes_on: float = 0.35  # of a measurement's peak: about what a track at it gains
+    # One on the map borrows this much of that: on a repeating front, a doubtful frame may show another house
+    # of it. Under 0.05, such frames pulled a track 24 m along; more costs fixes.
+    same_front: float = 0.06
     # Chances for each second that the motion model is wrong: with odometry, and without.
     slip_per_s: tuple[float, float] = (1e-3, 0.05)
     carried_per_s: tuple[float, float] = (1e-5, 1e-4)  # that the vehicle is somewhere else altogether
+    # The chance, without odometry, that the step to a wholly new view was much longer or shorter than the
+    # last. From 0.1 to 0.5 did equally well on a drive with dropped frames.
+    uneven_step: float = 0.2
     enters_per_m: float = 1 / 500  # that a vehicle off the map drives onto it
     leaves_per_m: float = 1 / 500  # that one whose place is unknown drives off it
     # A frame that is sure of another place divides a hypothesis's odds by this, if the vehicle stands or not.
@@ -61,6 +67,7 @@ class FilterParams:
 
 FILTER = FilterParams()
 NO_MEASUREMENT = -1
+_TINY = 1e-300
 
 
 @dataclass(frozen=True)
@@ -83,25 +90,29 @@ class Belief:
 
 
 def predict(belief: Belief, travel: Travel, setup: FilterSetup) -> Belief:
-    """Each hypothesis moves as expected, and a less likely copy by whatever the speed limit allows."""
+    """Each hypothesis moves as expected. Less likely copies move by whatever the speed limit allows, and on
+    along their course by an uneven step."""
     poses, seconds, blind = belief.poses, travel.seconds, travel.odometry is None
     standing = belief.supported & (travel.view.standing and blind)
     if travel.odometry is None:
         expected = pose_filter.predict_by_velocity(poses, seconds, standing)
     else:
         expected = pose_filter.predict_by_odometry(poses, travel.odometry, seconds)
-    unexpected = pose_filter.predict_by_speed_limit(poses, seconds, setup.max_speed_mps)
+    longest_s = travel.view.longest_s(seconds)
+    unexpected = pose_filter.predict_by_speed_limit(poses, longest_s, setup.max_speed_mps)
 
-    moving_s = 0.0 if travel.view.standing else abs(seconds)
-    slipped = -np.expm1(-FILTER.slip_per_s[blind] * moving_s)
+    moving_s = 0.0 if travel.view.standing else longest_s
+    slipped = 0.5 if travel.too_fast else -np.expm1(-FILTER.slip_per_s[blind] * moving_s)
+    uneven = blind * FILTER.uneven_step * travel.view.novelty**2
     carried = -np.expm1(-FILTER.carried_per_s[blind] * moving_s)
     entered = -np.expm1(-FILTER.enters_per_m * travel.distance_m) * belief.off_map
     left = -np.expm1(-FILTER.leaves_per_m * travel.distance_m) * belief.anywhere
+    chances = (1 - slipped) * (1 - uneven), slipped, (1 - slipped) * uneven
     moved = Belief(
-        Gaussians.joined(expected, unexpected),
-        np.outer([1 - slipped, slipped], belief.weights).ravel() * (1 - carried),
-        np.tile(belief.supported, 2),
-        np.tile(belief.ages, 2),
+        Gaussians.joined(expected, unexpected, pose_filter.predict_along_course(poses, longest_s)),
+        np.outer(chances, belief.weights).ravel() * (1 - carried),
+        np.tile(belief.supported, 3),
+        np.tile(belief.ages, 3),
         belief.anywhere + entered - left + carried * belief.weights.sum() / 2,
         belief.off_map - entered + left + carried * belief.weights.sum() / 2,
     )
@@ -131,8 +142,13 @@ def update(
     floors = np.where(np.isfinite(from_map_m), frame.miss_ratio, 1.0)
     by_measurements = np.bincount(parents, hits, count)
     borrowed = _borrowed(frame, apart_m, offsets[..., 2]).clip(max=by_measurements.max(initial=0))
-    misses = floors + borrowed * (from_map_m > FILTER.beyond_survey_m)
-    gains = misses + by_measurements
+    beyond = from_map_m > FILTER.beyond_survey_m
+    # On the map, what is borrowed is taken from the measurements, so that it makes no track surer. It is
+    # a doubt about this frame's pose, which later frames settle.
+    doubts = FILTER.same_front * borrowed * ~beyond * (travel is None)
+    kept = (belief.weights @ by_measurements + _TINY) / (belief.weights @ (by_measurements + doubts) + _TINY)
+    hits, misses = kept * hits, floors + borrowed * beyond + kept * doubts
+    gains = misses + kept * by_measurements
 
     discount = _twin_discount(gains, setup.model)
     power, pose_weights = 1.0, np.ones(len(parents))

@@ -4,7 +4,7 @@ The state is east and north in metres and the heading in degrees, then the rates
 is kept as an Earth-centred point, and its covariance in the east-north frame at that point.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,6 +30,7 @@ class MotionParams:
     found_turn_rate_deg_s: float = 9.0
     unexpected_speed: float = 0.4
     unexpected_turn_rate_deg_s: float = 25.0
+    uneven_step: float = 1.0  # of the distance that the last speed gives, where frames were dropped
 
 
 MOTION = MotionParams()
@@ -120,6 +121,14 @@ def predict_by_velocity(poses: Gaussians, seconds: float, standing: Array) -> Ga
     covariance[standing] = poses.covariance[standing]
     steps[standing] = np.hstack([np.zeros_like(poses.rates), -poses.rates])[standing]
     return poses.moved(steps, covariance)
+
+
+def predict_along_course(poses: Gaussians, seconds: float) -> Gaussians:
+    """The way that each was going, but by a distance that its speed only hints at."""
+    moved = predict_by_velocity(poses, seconds, np.zeros(len(poses), bool))
+    doubt = MOTION.uneven_step * np.hstack([seconds * poses.rates, poses.rates / 2])
+    doubt[:, 2::3] = 0
+    return replace(moved, covariance=moved.covariance + doubt[:, :, None] * doubt[:, None])
 
 
 def predict_by_speed_limit(poses: Gaussians, seconds: float, max_speed_mps: float) -> Gaussians:

@@ -9,7 +9,7 @@ import numpy as np
 
 from panoloc_core.arrays import Array
 from panoloc_core.estimation.areas import SearchArea
-from panoloc_core.estimation.measurements import share_within_reach
+from panoloc_core.estimation.measurements import share_within_reach, sigma_to_cover
 from panoloc_core.estimation.retrieval import RIGHT_WITHIN_M
 from panoloc_core.geometry.geodesy import distance_m, pose_offsets
 from panoloc_core.maps.database import PanoramaDatabase
@@ -21,6 +21,7 @@ _NEGLIGIBLE = 1e-4  # a probability
 _SAME_WAY_DEG = 90.0  # hypotheses of one place that face farther apart are rivals
 # A frame in which the vehicle's place is less likely to have been seen than this has no pose of its own.
 _LEAST_SEEN = 0.5
+_COVERED_M = 50.0  # farther rivals lower the confidence, and leave the sigma alone
 _PANORAMAS_COMPARED = 12  # round a hypothesis, to find its place
 _PLACED = 8  # hypotheses, best first
 # Offsets of one sigma that stand for a round Gaussian.
@@ -72,6 +73,11 @@ class Posterior:
         unseen = unseen[self.coverage(self.belief.poses.ecef_m[unseen]) <= FILTER.beyond_survey_m]
         return float(near[seen].sum() + near[unseen] @ _share_near(self.belief.poses[unseen], point_m))
 
+    def least_sigma_m(self, point_m: Array) -> float:
+        """Of a measurement at this point, to cover the hypotheses that `confidence` counts for it."""
+        apart_m = distance_m(self.belief.poses.ecef_m, point_m)
+        return sigma_to_cover(apart_m, self.belief.weights * (apart_m <= RIGHT_WITHIN_M))
+
     def tracked(self, allowed: SearchArea | None = None) -> TrackedPose | None:
         """The mean of the hypotheses round the likeliest one, with a sigma that covers them all.
 
@@ -87,7 +93,11 @@ class Posterior:
         offsets = np.hstack([offsets, poses.rates - poses.rates[0]])
         mean = pose_filter.merge(poses, np.zeros(1, int), weights[None] / weights.sum(), offsets[None])
         probability = float(weights @ _share_near(poses, mean.ecef_m[0]))
-        sigma_m, sigma_deg = float(mean.sigma_m[0]), float(mean.sigma_deg[0])
+        apart_m = distance_m(poses.ecef_m, mean.ecef_m[0])
+        sigma_m = max(
+            float(mean.sigma_m[0]), sigma_to_cover(apart_m, likely.weights * (apart_m < _COVERED_M))
+        )
+        sigma_deg = float(mean.sigma_deg[0])
         return TrackedPose(mean.ecef_m[0], float(mean.heading_deg[0]), sigma_m, sigma_deg, probability)
 
     def off_map(self) -> float:

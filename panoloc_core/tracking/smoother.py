@@ -22,6 +22,9 @@ from panoloc_core.tracking.tracker import Observation, Tracker
 from panoloc_core.tracking.travel import ViewChange
 
 _KEPT = 12  # of the backward belief's hypotheses at each frame, so that an hour's drive fits in memory
+_LEAST_GAIN = (
+    30.0  # of two poses that coincide. With 3, a repeating town had fewer poses than before smoothing
+)
 
 
 def smooth(frames: Sequence[Observation], setup: FilterSetup) -> Iterator[TrackedPose | None]:
@@ -55,14 +58,13 @@ def _product(earlier: Belief, later: Belief, frame: Observation, setup: FilterSe
     first, second = earlier.poses[ours], later.poses[theirs]
     innovations = pose_offsets(first.ecef_m, first.heading_deg, second.ecef_m, second.heading_deg)
     noise = second.covariance[:, POSE, POSE]
-    # The two sides of a frame are near enough to share a look-alike, which must not count twice.
+    peaks = pose_filter.densities(first, 0 * innovations, noise)
+    agreements = pose_filter.densities(first, innovations, noise) / peaks
+    # The two sides of a frame are near enough to share a look-alike, which must not count twice. But that
+    # they agree must never speak against a pose.
     volume = frame.likelihood.map_volume / (setup.model.look_alike_ratio * setup.model.twin_ratio)
-    both = (
-        earlier.weights[ours]
-        * later.weights[theirs]
-        * pose_filter.densities(first, innovations, noise)
-        * volume
-    )
+    gains = agreements * np.maximum(peaks * volume, _LEAST_GAIN)
+    both = earlier.weights[ours] * later.weights[theirs] * gains
 
     def alone(belief: Belief, other: Belief) -> Array:
         """The weights of one side's hypotheses, where the other side has none."""

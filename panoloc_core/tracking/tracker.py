@@ -65,7 +65,8 @@ class Tracker:
 
     def _travel(self, then: Moment, now: Moment, view: ViewChange) -> Travel:
         seconds, step = now.time_s - then.time_s, now.since(then)
-        farthest_m = _JUMP_SPEEDS * self.setup.max_speed_mps * abs(seconds) + _JUMP_SLACK_M
-        if view.odometry_stuck or (step and math.hypot(*step[:2]) > farthest_m):
-            step = None
-        return Travel(seconds, step, view, self.setup.model)
+        speed_mps = _JUMP_SPEEDS * self.setup.max_speed_mps
+        beyond_slack_m = math.hypot(*step[:2]) - _JUMP_SLACK_M if step else 0.0
+        if view.odometry_stuck or beyond_slack_m > speed_mps * view.longest_s(seconds):
+            return Travel(seconds, None, view, self.setup.model)
+        return Travel(seconds, step, view, self.setup.model, beyond_slack_m > speed_mps * abs(seconds))

@@ -24,6 +24,9 @@ class TravelParams:
     m_per_deg_turned: float = 0.2  # turning by a lens's width shows as much that is new as driving 12 m
     # A measurement's error is new again after this distance, plus twice its own sigma.
     pose_error_length_m: float = 2.0
+    # Driving to a wholly new view takes about this long. Stamps that are closer together may be wrong, as
+    # where a recorder stamped its frames evenly and dropped some.
+    new_view_s: float = 1.0
 
 
 TRAVEL = TravelParams()
@@ -38,6 +41,10 @@ class ViewChange:
     odometry_stuck: bool = False  # it has stood still through one new view after another
     revisited: bool = False  # it saw the same before, and something else in between
 
+    def longest_s(self, seconds: float) -> float:
+        """For how long the vehicle may have driven between two frames whose stamps are that far apart."""
+        return max(abs(seconds), TRAVEL.new_view_s * self.novelty)
+
 
 @dataclass(frozen=True)
 class Travel:
@@ -47,6 +54,7 @@ class Travel:
     odometry: tuple[float, float, float] | None  # metres forward and left, and degrees turned to the left
     view: ViewChange
     model: DriveModel
+    too_fast: bool = False  # the odometry passed the speed limit, so either it or the clock is wrong
 
     @property
     def distance_m(self) -> float:

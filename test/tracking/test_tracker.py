@@ -253,6 +253,30 @@ def test_a_covered_camera_does_not_stop_the_vehicle():
     assert drive.east_m == pytest.approx(drive.driven_m, abs=2)
 
 
+@pytest.mark.parametrize("hertz", [1, 2, 10])
+def test_dropped_frames_under_even_stamps_leave_no_pose_behind(drive, hertz):
+    """The frames after the gap fit the place before it a little too, as on a repeating front."""
+    drive.follow(8, seconds=1 / hertz)
+    behind_m = drive.driven_m
+    for metres in (25, 10, 20):
+        sure = drive.step(
+            metres, seen((drive.driven_m + metres, 0.7), (behind_m + 5, 0.02)), seconds=1 / hertz
+        )
+        assert sure < 0.9 or abs(drive.east_m - drive.driven_m) < max(8, 3.7 * drive.tracked.sigma_m)
+
+
+def test_the_tracked_sigma_covers_a_rival_with_little_probability(drive):
+    drive.step(0, seen((0, 0.97), (21, 0.01)))
+    assert drive.east_m == pytest.approx(0, abs=0.5)
+    assert 21 < 3.7 * drive.tracked.sigma_m < 30
+
+
+def test_on_a_map_with_twin_streets_smoothing_keeps_what_was_tracked():
+    drive = Drive(odometry=False, model=DriveModel(look_alike_ratio=400, twin_ratio=500))
+    assert min(drive.follow(20, 0.95)) > 0.9
+    assert min(pose.probability for pose in smooth(drive.frames, drive.setup)) > 0.9
+
+
 def test_odometry_that_restarts_is_not_followed():
     drive = Drive()
     drive.follow(30)
@@ -260,12 +284,15 @@ def test_odometry_that_restarts_is_not_followed():
 
 
 def test_smoothing_reaches_back_before_the_first_sure_frame_and_bridges_a_gap(drive):
-    sure = drive.follow(8, 0.1) + [drive.step(5, seen()) for _ in range(4)] + drive.follow(8, 0.1)
+    sure = drive.follow(8, 0.1) + [drive.step(5, seen()) for _ in range(3)]
+    in_the_gap = drive.tracked
+    drive.step(5, seen())
+    drive.follow(8, 0.1)
     poses = list(smooth(drive.frames, drive.setup))
     assert sure[0] < 0.5
     assert min(pose.probability for pose in poses) > 0.9
     assert [DATUM.to_enu(pose.ecef_m)[0] for pose in poses] == pytest.approx(5 * np.arange(1, 21), abs=1.5)
-    assert poses[10].sigma_m < 3
+    assert poses[10].sigma_m < min(4, 0.8 * in_the_gap.sigma_m)
 
 
 def test_smoothing_makes_no_track_of_strangers(drive):
@@ -286,7 +313,7 @@ def test_the_belief_stays_a_small_probability_distribution(seed):
         assert belief.weights.sum() + belief.anywhere + belief.off_map == pytest.approx(1)
         assert min(belief.weights.min(), belief.anywhere, belief.off_map) >= 0
         assert np.linalg.eigvalsh(belief.poses.covariance).min() > 0
-        assert len(belief.weights) <= 2 * FILTER.hypotheses * 31 + 30
+        assert len(belief.weights) <= 3 * FILTER.hypotheses * 31 + 30
 
 
 @given(floats(0, 360), floats(-20, 20), floats(-5, 5), floats(-90, 90))
