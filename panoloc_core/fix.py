@@ -44,6 +44,7 @@ class Fix:
     code: list[float] = field(
         default_factory=list, repr=False, hash=False
     )  # in the place model's latent space
+    problem: str = ""  # what is wrong with the camera or the odometry, whether or not that cost the fix
 
     @property
     def place(self) -> str:

@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from panoloc_core.arrays import Array
 from panoloc_core.config import Config
 from panoloc_core.errors import PanolocError, about
 from panoloc_core.estimation.areas import SearchArea
-from panoloc_core.estimation.estimator import find_poses, weigh
+from panoloc_core.estimation.estimator import Estimate, find_poses, weigh
 from panoloc_core.estimation.fusion import scene_weights
 from panoloc_core.estimation.measurements import Likelihood
 from panoloc_core.estimation.retrieval import Retrieval, Retriever
@@ -29,11 +30,13 @@ from panoloc_core.maps.map import Map
 from panoloc_core.outputs.publishing import Publisher
 from panoloc_core.outputs.result import Result
 from panoloc_core.progress import track
+from panoloc_core.recent import Recent
 from panoloc_core.runtime.cuda import GpuError
 from panoloc_core.runtime.threads import limit_threads
 from panoloc_core.stopwatch import Stopwatch
 from panoloc_core.tracking.choice import choose
 from panoloc_core.tracking.coverage import Coverage
+from panoloc_core.tracking.health.cameras import Health
 from panoloc_core.tracking.place_filter import FilterSetup
 from panoloc_core.tracking.posterior import Posterior
 from panoloc_core.tracking.recording import Recording
@@ -42,7 +45,6 @@ from panoloc_core.tracking.sequence import Prediction, TrackedSequence
 log = logging.getLogger(__name__)
 
 _CAUSES_SHOWN, _SHOWN_A_CAUSE = 10, 3  # the table of fixes has them all
-_SEQUENCES_KEPT = 32
 
 
 class Localizer:
@@ -54,7 +56,8 @@ class Localizer:
         self._setup = FilterSetup(
             Coverage(map_.database), map_.meta.calibration.drive, self.config.max_speed_mps
         )
-        self._sequences: dict[Hashable, TrackedSequence] = {}
+        self._sequences = Recent[TrackedSequence](partial(TrackedSequence, self._setup))
+        self._health = Health()
         self._recording: Recording | None = None
         if retrieves:
             self.retriever = Retriever(map_, self.config)
@@ -90,24 +93,29 @@ class Localizer:
         self, retrieval: Retrieval, watch: Stopwatch | None = None, moment: Moment | None = None
     ) -> Fix:
         """All that follows retrieval, which the verification node runs."""
-        database, watch = self.map.database, watch or Stopwatch()
+        watch = watch or Stopwatch()
         allowed = SearchArea.allowed_by(moment.prior) if moment and moment.prior else None
         with limit_threads(1):
             with watch("track"):
-                prediction = self._predict(moment, retrieval.tokens)
-            areas = [allowed] if allowed else []
-            areas += [area.for_camera(retrieval.placement) for area in prediction.areas] if prediction else []
-            frame = find_poses(database, retrieval, self._scene_weights, areas, watch=watch)
-            with watch("solve"):
-                estimate = weigh(database, self.map.meta.calibration, frame, retrieval.placement)
+                monitor = self._health.monitor(moment)
+                retrieval = monitor.corrected(retrieval, moment, self._speed_mps(moment))
+                prediction = self._predict(moment, None if monitor.is_frozen else retrieval.tokens)
+            estimate = self._estimate(retrieval, allowed, prediction, watch)
             with watch("track"):
-                posterior = self._update(prediction, estimate.likelihood()) if prediction else None
-                measurement, confidence = choose(estimate, posterior, allowed)
+                verdict = monitor.check(retrieval, estimate, moment)
+                likelihood = self._blind() if verdict.withheld else estimate.likelihood()
+                posterior = self._update(prediction, likelihood) if prediction else None
+                measurement, confidence = choose(estimate, None if verdict.withheld else posterior, allowed)
                 tracked = self._publisher.tracked(posterior.tracked(allowed)) if posterior else None
             with watch("places"):
                 places = self._publisher.places(retrieval.code, posterior)
-        fix = self._publisher.fix(measurement, confidence, frame.scored, retrieval)
-        return replace(fix, tracked=tracked, places=places)
+        if moment and verdict.remounted:  # the track's headings rest on the old mounting
+            self._sequences[moment.sequence].restart()
+        measurement = replace(measurement, sigma_m=math.hypot(measurement.sigma_m, verdict.sigma_m))
+        fix = self._publisher.fix(measurement, confidence, estimate.frame.scored, retrieval)
+        if verdict.withheld:
+            fix = replace(fix, status="no_fix", confidence=0.0)
+        return replace(fix, tracked=tracked, places=places, problem=self._health.report(monitor, moment))
 
     def hint(
         self,
@@ -123,7 +131,7 @@ class Localizer:
         if not math.isfinite(heading_deg + sigma_m + sigma_deg):
             raise PanolocError("a hint's heading or sigma is not a finite number")
         area = SearchArea.round(to_ecef(latitude, longitude), heading_deg, abs(sigma_m), abs(sigma_deg))
-        self._sequence(sequence).restart(area)
+        self._sequences[sequence].restart(area)
 
     def localize_all(
         self, frames: Frames, label: str = "Localizing", recording: Recording | None = None
@@ -147,9 +155,10 @@ class Localizer:
             except PanolocError as error:
                 result = Result(frame, None, str(error), {})
                 if prediction := self._predict(frame.moment, None):
-                    self._update(prediction, Likelihood.blind(self.map.database.pose_volume))
+                    self._update(prediction, self._blind())
                 first_problem = first_problem if problems else f"{frame.name}: {error}"
-                problems[str(error) if len(problems) < _CAUSES_SHOWN else ""] += 1
+                if str(error) in problems or len(problems) < _CAUSES_SHOWN:
+                    problems[str(error)] += 1
                 if 0 < problems[str(error)] <= _SHOWN_A_CAUSE:
                     log.warning("No fix for %s: %s", frame.name, error)
             self._recording = None
@@ -173,20 +182,32 @@ class Localizer:
         with limit_threads(1):
             return [self._publisher.tracked(pose) for pose in recording.smoothed()]
 
-    def _sequence(self, name: Hashable) -> TrackedSequence:
-        known = self._sequences.pop(name, None)
-        self._sequences[name] = known or TrackedSequence(self._setup)
-        if len(self._sequences) > _SEQUENCES_KEPT:
-            del self._sequences[next(iter(self._sequences))]  # the one that has waited longest
-        return self._sequences[name]
+    def _estimate(
+        self,
+        retrieval: Retrieval,
+        allowed: SearchArea | None,
+        prediction: Prediction | None,
+        watch: Stopwatch,
+    ) -> Estimate:
+        areas = [allowed] if allowed else []
+        areas += [area.for_camera(retrieval.placement) for area in prediction.areas] if prediction else []
+        frame = find_poses(self.map.database, retrieval, self._scene_weights, areas, watch=watch)
+        with watch("solve"):
+            return weigh(self.map.database, self.map.meta.calibration, frame, retrieval.placement)
+
+    def _blind(self) -> Likelihood:
+        return Likelihood.blind(self.map.database.pose_volume)
+
+    def _speed_mps(self, moment: Moment | None) -> float:
+        return self._sequences[moment.sequence].speed_mps if moment else 0.0
 
     def _predict(self, moment: Moment | None, tokens: Array | None) -> Prediction | None:
         if not (moment and self.config.track):
             return None
-        return self._sequence(moment.sequence).predict(moment, tokens)
+        return self._sequences[moment.sequence].predict(moment, tokens, self._health.odometry_scale(moment))
 
     def _update(self, prediction: Prediction, likelihood: Likelihood) -> Posterior:
-        sequence = self._sequence(prediction.moment.sequence)
+        sequence = self._sequences[prediction.moment.sequence]
         observation, posterior = sequence.update(prediction, likelihood)
         if self._recording:
             self._recording.add(sequence.tracker, observation)

@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 
 import numpy as np
 from builtin_interfaces.msg import Time
 from message_filters import SimpleFilter, Subscriber, TimeSynchronizer
+from pydantic import TypeAdapter
 from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 
@@ -16,6 +17,7 @@ from panoloc_core.errors import PanolocError
 from panoloc_core.estimation.retrieval import Candidates, Retrieval
 from panoloc_core.features.keypoints import Keypoints
 from panoloc_core.geometry import grid
+from panoloc_core.geometry.camera import Camera
 from panoloc_core.geometry.mounting import Placement
 from panoloc_core.maps import landmarks
 from panoloc_core.maps.map import Map
@@ -27,6 +29,7 @@ from panoloc_ros.poses import panorama_points
 QUEUE = 4
 STAGES = ("wait", "decode", "warp", "backbone", "scene", "keypoints", "search", "places")
 PREVIEW_HEIGHT = 180
+_CAMERA = TypeAdapter(Camera)
 
 Columns = dict[str, Array]
 
@@ -57,7 +60,7 @@ def to_messages(handoff: Handoff, map_: Map, map_frame: str) -> tuple[PointCloud
         keypoints=_packed(retrieval.keypoints)[None],
         centre_deg=np.array([retrieval.centre_deg]),
         grid=np.array([[*grid.GRIDS.values()].index(retrieval.grid)], np.uint8),
-        placement=np.array([astuple(retrieval.placement or Placement())], float),
+        lens=np.frombuffer(_CAMERA.dump_json(retrieval.camera), np.uint8)[None],
         ms=np.array([[handoff.ms[stage] for stage in STAGES]]),
         ticket=ticket,
         map=np.array([map_.fingerprint], np.uint32),
@@ -112,6 +115,7 @@ class HandoffListener:
         frame = {name: values[0] for name, values in features.items()}
         if frame["map"][0] != self._node.map.fingerprint:
             raise PanolocError("the two nodes have different maps")
+        camera = _CAMERA.validate_json(frame["lens"].tobytes())
         retrieval = Retrieval(
             frame["tokens"].reshape(grid.ROWS, -1, self._node.map.database.token_width),
             float(frame["centre_deg"][0]),
@@ -119,7 +123,7 @@ class HandoffListener:
             Keypoints(*np.hsplit(frame["keypoints"].reshape(-1, 2 + landmarks.WIDTH)[1:], [2])),
             Candidates(*(candidates[name][:, 0] for name in ("panorama", "window", "similarity"))),
             [*grid.GRIDS.values()][frame["grid"][0]],
-            Placement(*frame["placement"].tolist()),
+            replace(camera, placement=camera.placement or Placement()),
             {name: features[name] for name in MODALITIES if name in features},
             frame.get("code"),
         )

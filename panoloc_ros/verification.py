@@ -63,9 +63,10 @@ class VerificationNode(PanolocNode):
 
         self._frame_s = self._fix_s = -math.inf
         self._problem, self._confidence, self._latency_s = "", 0.0, 0.0
+        self._faults: dict[str, str] = {}  # of each camera's set-up
         self._listener = HandoffListener(self, self._on_frame, self._on_problem)
         self._diagnostics = Diagnostics(self)
-        self.every(1.0, lambda: self._diagnostics.publish({"fixes": self._health()}))
+        self.every(1.0, lambda: self._diagnostics.publish({"fixes": self._health(), **self._set_ups()}))
 
     def _use_map(self, map_: Map) -> None:
         self._localizer = Localizer(map_, self._config, retrieves=False)
@@ -85,6 +86,7 @@ class VerificationNode(PanolocNode):
             Header(stamp=stamp, frame_id=self._config.map_frame),
         )
         self._frame_s, self._problem, self._confidence = time.monotonic(), "", fix.confidence
+        self._faults[frame.camera] = fix.problem
         if fix.status == "fix":
             self._fix_s, of_vehicle = self._frame_s, Header(stamp=stamp, frame_id=self._config.base_frame)
             self._fix.publish(poses.navsat_fix(of_vehicle, fix))
@@ -129,6 +131,12 @@ class VerificationNode(PanolocNode):
     def _on_problem(self, problem: str) -> None:
         self._frame_s, self._problem = time.monotonic(), f"bad input: {problem}"
 
+    def _set_ups(self) -> dict[str, Health]:
+        return {
+            f"set-up of {camera}": Health(ERROR, fault) if fault else Health(OK, "ok")
+            for camera, fault in self._faults.items()
+        }
+
     def _health(self) -> Health:
         now_s = time.monotonic()
         values = {"confidence": round(self._confidence, 3), "latency_ms": round(1000 * self._latency_s, 1)}
@@ -137,6 +145,8 @@ class VerificationNode(PanolocNode):
         if self._problem:
             return Health(ERROR, self._problem)
         if now_s - self._fix_s > SILENCE_S:
+            if fault := next(filter(None, self._faults.values()), ""):
+                return Health(ERROR, fault, values)
             return Health(WARN, "off the map: no recent frame matches it well enough for a fix", values)
         if self._latency_s > self._config.max_latency_s:
             return Health(WARN, f"too slow: {self._latency_s:.2f} s from image to fix", values)

@@ -11,6 +11,7 @@ LAYERS = [
     "mapping",
     "train",
     "evaluate",
+    "calibration",
     "localizer",
     "outputs",
     "tracking",
@@ -21,7 +22,7 @@ LAYERS += ["features", "maps", "inputs", "town", "runtime", "nets", "geometry"]
 
 def test_no_layer_imports_one_above_it_or_ros():
     for level, layer in enumerate(LAYERS):
-        files = [*ROOT.glob(f"panoloc_core/{layer}/*.py"), *ROOT.glob(f"panoloc_core/{layer}.py")]
+        files = [*ROOT.glob(f"panoloc_core/{layer}/**/*.py"), *ROOT.glob(f"panoloc_core/{layer}.py")]
         assert files
         for file in files:
             imported = set(

@@ -139,6 +139,36 @@ def evaluate(
 
 
 @app.command()
+def calibrate(
+    map_path: opt.MapPath,
+    inputs: Annotated[
+        list[Path],
+        Argument(metavar="INPUT...", help="One camera's drive, or a few dozen photos, on the map."),
+    ],
+    out: Annotated[Path, Option(help="The ROS calibration file to write.")],
+    threads: opt.Threads = None,
+    runtime: opt.Runtime = None,
+    settings: opt.Settings = None,
+    cameras: opt.Cameras = None,
+    base_frame: opt.BaseFrame = None,
+    odometry: opt.Odometry = None,
+) -> None:
+    """Find a camera's lens and tilt, and with odometry its yaw and the odometry's scale."""
+    from panoloc_core.calibration import file, sampling, solver
+    from panoloc_core.maps.map import Map
+
+    config = load_config(
+        settings, threads=threads, runtime=runtime, cameras=cameras, base_frame=base_frame, odometry=odometry
+    )
+    file.check_target(out)
+    map_, samples = Map.open(map_path), sampling.sample_frames(inputs, config)
+    with about(inputs[0]):
+        found = solver.calibrate_camera(map_, samples, config)
+    file.write_calibration(out, found)
+    print(*file.summary(found), f"Wrote {out}", sep="\n")
+
+
+@app.command()
 def segment(
     images: Annotated[Path, Argument(help="A folder of images.")],
     out: Annotated[Path, Option(help="Folder for their masks.")],

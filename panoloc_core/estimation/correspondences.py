@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from panoloc_core.arrays import Array
+from panoloc_core.estimation.lens import NO_LENS_ERROR
 from panoloc_core.estimation.matching import guided, likely_matches
 from panoloc_core.estimation.pnp import Correspondences
 from panoloc_core.estimation.retrieval import SAME_SPOT_M, Retrieval
@@ -35,6 +36,8 @@ class LandmarkMatcher:
         )
         self._angles_deg = angles_deg = retrieval.keypoints.angles_deg
         self._bearings = rays(*angles_deg.T.astype(float))
+        if retrieval.lens_error != NO_LENS_ERROR:
+            self._bearings = retrieval.lens_error.corrected(self._bearings, retrieval.level_from_camera)
         self._descriptors = guided(
             retrieval.keypoints.descriptors, angles_deg, retrieval.tokens, retrieval.left_deg, retrieval.grid
         )

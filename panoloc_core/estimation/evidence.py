@@ -19,6 +19,8 @@ from panoloc_core.maps.database import PanoramaDatabase
 
 _USUAL_SCORE = 0.02  # the logs of scores and counts are taken against what a fair match has
 _USUAL_COUNT = 8.0
+_USUAL_WIDTH_DEG = 13.5
+_USUAL_SHARE = 0.22
 _CHANCE_COUNT = 3.0  # added to inliers and support, as so many agree with any pose
 _UNSOLVED_SUPPORT = 5.0  # what a pose that was not solved is taken to have
 _BY_SUPPORT, _BY_TOKENS = 3.9, 1.4  # the weights of their logs in `pose_lead`
@@ -66,11 +68,19 @@ class FrameHypotheses:
             "solved": self.solved.astype(float),
             "inliers": inliers,
             "support": support,
+            # The next house of a terrace fits the terrace, but not what stands beside it or across the road.
+            "width": self._log_of_solved("width_deg", _USUAL_WIDTH_DEG),
+            "inlier_share": self._log_of_solved("inlier_share", _USUAL_SHARE),
             # A frame that fits several places of the map fits places off it as well.
             "no_rival_tokens": -np.where(elsewhere, tokens[: self.own], floor).max(axis=1),
             "no_rival_inliers": -np.where(elsewhere, inliers[: self.own], 0).max(axis=1),
             **{name: _standardized(values, scored.own)[candidates] for name, values in scored.scenes.items()},
         }
+
+    def _log_of_solved(self, name: str, usual: float) -> Array:
+        """(M,) of a field of each hypothesis's PnP solution, against its usual value. Zero without one."""
+        values = [getattr(pose.solved_with[1], name) if pose.solved_with else usual for pose in self.poses]
+        return np.asarray(np.log(0.9 * np.array(values) / usual + 0.1))
 
 
 def _standardized(values: Array, own: int) -> Array:
@@ -94,6 +104,8 @@ def answer_evidence(database: PanoramaDatabase, frame: FrameHypotheses, best: in
         "tokens": math.log(frame.token_count),
         "inliers": math.log(answer.inliers + _CHANCE_COUNT),
         "coverage": math.log(answer.support + _CHANCE_COUNT),
+        "width": float(frame.evidence["width"][best]),
+        "in_order": math.log(score / scored.mirrored_agreement),
         "pose_lead": float(min(merits[best] - merits[rivals].max(initial=-np.inf), _MOST_LEAD)),
         "inlier_lead": math.log(
             (answer.inliers + 10) / (frame.column("inliers")[rivals].max(initial=0) + 10)

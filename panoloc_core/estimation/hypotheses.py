@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from panoloc_core.arrays import Array
 from panoloc_core.estimation.areas import SearchArea
 from panoloc_core.estimation.correspondences import LandmarkMatcher, RecordsOf
-from panoloc_core.estimation.pnp import Solution, solve_pnp
+from panoloc_core.estimation.lens import NO_LENS_ERROR, LensMeasurement, measure_lens
+from panoloc_core.estimation.pnp import Correspondences, Solution, solve_pnp
 from panoloc_core.estimation.reranking import ScoredCandidates
 from panoloc_core.estimation.retrieval import RIGHT_WITHIN_M, Retrieval
 from panoloc_core.geometry.geodesy import distance_m, offsets_enu_m, shifted
@@ -52,6 +53,7 @@ class Hypothesis:
     score: float  # of the tokens there
     support: float = 0.0
     inliers: int = 0  # none where no pose was solved
+    solved_with: tuple[Array, Solution] | None = None  # those candidates, and the pose beside the first
 
 
 def find_hypotheses(
@@ -76,6 +78,17 @@ def find_hypotheses(
             added += _solve(database, matcher, scored, group)
             matched = np.append(matched, group)
     return found + unsolved[: scored.own], added + unsolved[scored.own :]
+
+
+def lens_of(
+    database: PanoramaDatabase, retrieval: Retrieval, scored: ScoredCandidates, pose: Hypothesis
+) -> LensMeasurement:
+    """The lens that fits a solved hypothesis's matches best."""
+    assert pose.solved_with
+    group, solution = pose.solved_with
+    matcher = LandmarkMatcher(database, database.records, replace(retrieval, lens_error=NO_LENS_ERROR))
+    matches = _match(database, matcher, scored, group)[0]
+    return measure_lens(matches, solution, retrieval.lens_error, retrieval.level_from_camera)
 
 
 def blended(database: PanoramaDatabase, scored: ScoredCandidates, best: int) -> Hypothesis:
@@ -121,24 +134,31 @@ def _groups(scored: ScoredCandidates, candidates: Array) -> Iterator[Array]:
         candidates = candidates[~together]
 
 
+def _match(
+    database: PanoramaDatabase, matcher: LandmarkMatcher, scored: ScoredCandidates, group: Array
+) -> tuple[Correspondences, Array]:
+    """With a group of G candidates; and their (G, 3) positions, east and north of the first."""
+    panoramas = scored.panoramas[group]
+    origins_m = offsets_enu_m(scored.ecef_m[group[0]], scored.ecef_m[group])
+    origins_m[:, 2] = database.poses["up_m"][panoramas]
+    return matcher.match(panoramas, scored.azimuths_deg[group], origins_m), origins_m
+
+
 def _solve(
     database: PanoramaDatabase, matcher: LandmarkMatcher, scored: ScoredCandidates, group: Array
 ) -> list[Hypothesis]:
-    home_m, panoramas = scored.ecef_m[group[0]], scored.panoramas[group]
-    origins_m = offsets_enu_m(home_m, scored.ecef_m[group])
-    origins_m[:, 2] = database.poses["up_m"][panoramas]
-    matches = matcher.match(panoramas, scored.azimuths_deg[group], origins_m)
+    matches, origins_m = _match(database, matcher, scored, group)
     if len(matches.keypoint) < PARAMS.least_inliers:
         return []
     rotations = map(enu_from_camera, scored.headings_deg[group[:2]])
     solutions = solve_pnp(matches, list(zip(origins_m, rotations, strict=False)))
     return [
-        _of_solution(scored, home_m, found) for found in solutions if found.inliers >= PARAMS.least_inliers
+        _of_solution(scored, group, found) for found in solutions if found.inliers >= PARAMS.least_inliers
     ]
 
 
-def _of_solution(scored: ScoredCandidates, home_m: Array, solution: Solution) -> Hypothesis:
-    position_m = shifted(home_m, solution.position_m)
+def _of_solution(scored: ScoredCandidates, group: Array, solution: Solution) -> Hypothesis:
+    position_m = shifted(scored.ecef_m[group[0]], solution.position_m)
     heading_deg = float(attitudes_deg(solution.enu_from_level)[0])
     apart = distance_m(scored.ecef_m, position_m) / PARAMS.reach_m
     turned = wrap_deg(scored.headings_deg - heading_deg) / PARAMS.reach_deg
@@ -155,4 +175,5 @@ def _of_solution(scored: ScoredCandidates, home_m: Array, solution: Solution) ->
         float(scores.max()) + PARAMS.least_token_score,
         solution.support,
         solution.inliers,
+        (group, solution),
     )

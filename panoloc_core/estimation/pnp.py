@@ -15,8 +15,8 @@ from panoloc_core.arrays import Array
 from panoloc_core.geometry.sphere import angles_deg
 from panoloc_core.geometry.vectors import cross, dot, rotations_about
 
-_RAY_SIGMA_RAD = np.radians(0.3)
-_PRIOR = np.array([10.0, 10.0, 1.2, *np.radians([5, 5, 60])]) ** -2.0  # near the panorama, and level
+RAY_SIGMA_RAD = np.radians(0.3)
+POSE_PRIOR = np.array([10.0, 10.0, 1.2, *np.radians([5, 5, 60])]) ** -2.0  # near the panorama, and level
 _ROUNDS = ((8, 9), (6, 9), (4, 9), (3, 3), (2, 3), (1.5, 2), (1, 2), (1, 2))  # widening, and poses kept
 _CHANCE = 140.0  # the density of wrong matches, for each steradian
 _USUAL_SIMILARITY, _SIMILARITY_SLOPE = 0.8, 6.0
@@ -49,6 +49,13 @@ class Correspondences:
         """Each keypoint's first row."""
         return np.flatnonzero(np.diff(self.keypoint, prepend=-1))
 
+    @cached_property
+    def in_cell(self) -> Array:
+        """(keypoints, cells): ones that say in which cell of the view each keypoint lies."""
+        cell_ids = np.dot(np.transpose(angles_deg(self.bearing[self.firsts])) // _CELL_DEG, (100, 1))
+        cells = np.unique(cell_ids, return_inverse=True)[1]
+        return np.asarray(np.eye(cells.max() + 1)[cells])
+
 
 @dataclass(frozen=True)
 class Solution:
@@ -57,6 +64,19 @@ class Solution:
     covariance: Array  # (6, 6) of the position and of a small rotation
     support: float  # how much of the view matches better than by chance
     inliers: int
+    inlier_share: float  # of the keypoints that have a match
+    width_deg: float  # the standard deviation of the inliers' azimuths
+
+
+@dataclass(frozen=True)
+class Linearized:
+    """The problem at P poses, for N matches."""
+
+    residuals: Array  # (P, N, 2) in sigmas
+    jacobian: Array  # (P, N, 2, 6) by position and rotation
+    weights: Array  # (P, N)
+    support: Array  # (P,)
+    inliers: Array  # (P, keypoints) flags
 
 
 def solve_pnp(matches: Correspondences, starts: list[Pose]) -> list[Solution]:
@@ -65,33 +85,56 @@ def solve_pnp(matches: Correspondences, starts: list[Pose]) -> list[Solution]:
     All are refined together by reweighted Gauss-Newton steps, under a tolerance that narrows each round.
     """
     positions_m, rotations = map(np.array, zip(*starts, *_ransac(matches), strict=True))
-    firsts = matches.firsts
-    sizes = np.diff(firsts, append=len(matches.keypoint))
-    cell_ids = np.dot(np.transpose(angles_deg(matches.bearing[firsts])) // _CELL_DEG, (100, 1))
-    cells = np.unique(cell_ids, return_inverse=True)[1]
-    in_cell = np.eye(cells.max() + 1)[cells]
     for widening, kept in _ROUNDS:
-        residuals, jacobian, odds = _residuals(matches, positions_m, rotations, widening * _RAY_SIGMA_RAD)
-        best_odds, down = np.maximum.reduceat(odds, firsts, axis=1), rotations[:, :, 1]
-        # Matches that lie close together are right or wrong together, so each cell's count saturates.
-        support = np.log1p(np.log1p(best_odds) @ in_cell).sum(axis=1) * (down[:, 2] < -0.8)
-        inlier_chance = odds / (1 + odds)
-        # A keypoint that matches in several panoramas is still one measurement.
-        shared_by = np.maximum(np.add.reduceat(inlier_chance, firsts, axis=1), 1).repeat(sizes, axis=1)
-        weight = inlier_chance / shared_by
-        weighted_JT = (jacobian * weight[..., None, None]).reshape(len(odds), -1, 6).swapaxes(1, 2)
-        off_prior = np.column_stack([positions_m - starts[0][0], down[:, 1], -down[:, 0], 0 * down[:, 0]])
-        JTJ = weighted_JT @ jacobian.reshape(len(odds), -1, 6) + np.diag(_PRIOR)
-        JTr = weighted_JT @ residuals.reshape(len(odds), -1, 1) + (_PRIOR * off_prior)[..., None]
-        step = -np.linalg.solve(JTJ, JTr)[..., 0]
+        at = linearize(matches, positions_m, rotations, widening * RAY_SIGMA_RAD)
+        off_prior = pose_prior_residuals(positions_m - starts[0][0], rotations)
+        JTJ, JTr = normal_equations(at.residuals, at.jacobian, at.weights)
+        JTJ += np.diag(POSE_PRIOR)
+        step = -np.linalg.solve(JTJ, (JTr + POSE_PRIOR * off_prior)[..., None])[..., 0]
         positions_m, rotations = positions_m + step[:, :3], rotations_about(step[:, 3:]) @ rotations
-        best = _distinct(positions_m, support - off_prior**2 @ _PRIOR / 8)[:kept]
+        best = _distinct(positions_m, at.support - off_prior**2 @ POSE_PRIOR / 8)[:kept]
         positions_m, rotations = positions_m[best], rotations[best]
-    inliers = (best_odds > 1).sum(axis=1)
+    azimuths_deg = angles_deg(matches.bearing[matches.firsts])[0]
     return [
-        Solution(position_m, rotation, np.linalg.inv(JTJ[row]), float(support[row]), int(inliers[row]))
+        Solution(
+            position_m,
+            rotation,
+            np.linalg.inv(JTJ[row]),
+            float(at.support[row]),
+            int(at.inliers[row].sum()),
+            float(at.inliers[row].mean()),
+            float(azimuths_deg[at.inliers[row]].std()) if at.inliers[row].any() else 0.0,
+        )
         for position_m, rotation, row in zip(positions_m, rotations, best, strict=True)
     ]
+
+
+def linearize(matches: Correspondences, positions_m: Array, rotations: Array, sigma_rad: float) -> Linearized:
+    """At (P, 3) positions and (P, 3, 3) rotations. Each match weighs as the chance that it is right."""
+    residuals, jacobian, odds = _residuals(matches, positions_m, rotations, sigma_rad)
+    best_odds, upright = np.maximum.reduceat(odds, matches.firsts, axis=1), rotations[:, 2, 1] < -0.8
+    # Matches that lie close together are right or wrong together, so each cell's count saturates.
+    support = np.log1p(np.log1p(best_odds) @ matches.in_cell).sum(axis=1) * upright
+    inlier_chance = odds / (1 + odds)
+    # A keypoint that matches in several panoramas is still one measurement.
+    shared_by = np.maximum(np.add.reduceat(inlier_chance, matches.firsts, axis=1), 1)
+    weights = inlier_chance / shared_by.repeat(np.diff(matches.firsts, append=odds.shape[1]), axis=1)
+    return Linearized(residuals, jacobian, weights, support, best_odds > 1)
+
+
+def normal_equations(residuals: Array, jacobian: Array, weights: Array) -> tuple[Array, Array]:
+    """JTJ (P, K, K) and JTr (P, K) from residuals (P, N, 2), a Jacobian (P, N, 2, K), weights (P, N)."""
+    shape = len(weights), -1, jacobian.shape[-1]
+    weighted_JT = (jacobian * weights[..., None, None]).reshape(shape).swapaxes(1, 2)
+    return weighted_JT @ jacobian.reshape(shape), (weighted_JT @ residuals.reshape(len(weights), -1, 1))[
+        ..., 0
+    ]
+
+
+def pose_prior_residuals(from_panorama_m: Array, rotations: Array) -> Array:
+    """(P, 6): how far each pose is from the panorama's position, and from level."""
+    down = rotations[:, :, 1]
+    return np.column_stack([from_panorama_m, down[:, 1], -down[:, 0], 0 * down[:, 0]])
 
 
 def _distinct(positions_m: Array, merit: Array) -> Array:

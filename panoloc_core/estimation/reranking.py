@@ -31,6 +31,7 @@ class ScoredCandidates:
     azimuths_deg: Array  # where the optical axis points in the panorama
     headings_deg: Array
     scenes: dict[str, Array] = field(default_factory=dict)  # semantic and depth similarities
+    mirrored_agreement: float = NOISE_SCORE  # the best that the frame would have with left and right swapped
 
     @cached_property
     def strengths(self) -> Array:
@@ -60,7 +61,7 @@ def token_agreement(
     width = retrieval.tokens.shape[1]
     rows, columns = np.nonzero(retrieval.tokens.any(axis=-1))
     margin = max(_MARGIN_COLUMNS, layer.grid.columns // layer.windows // 2 + 2)
-    count, span = len(panoramas), width + 2 * margin
+    span = width + 2 * margin
     # The time that a small map saves goes into searching farther round each panorama, which also mends
     # the wrong windows that a descriptor fitted to so few gives.
     span = max(span, min(span * CANDIDATES // own, layer.grid.columns + width))
@@ -73,11 +74,9 @@ def token_agreement(
     their_columns, their_rows = np.divmod(nearest, ROWS)
     votes = np.maximum(best - usual, 0) * mutual * _closeness(their_rows - rows)
 
-    shifts = np.arange(-width, span)
-    bins = np.arange(count)[:, None] * len(shifts) + their_columns - columns + width
-    histogram = np.bincount(bins.ravel(), votes.ravel(), count * len(shifts)).reshape(count, -1)
-    fine_shifts = np.arange(-width, span, 1 / _STEPS_PER_COLUMN)
-    support = histogram @ _closeness(shifts[:, None] - fine_shifts)
+    fine_shifts, support = _support(their_columns - columns, votes, width, span)
+    # The backbone gives a mirrored picture much the same tokens, so they match, but in the reverse order.
+    _, mirrored = _support((their_columns - (width - 1 - columns))[:own], votes[:own], width, span)
     middle_columns = firsts + fine_shifts[support.argmax(axis=1)] + width / 2
     azimuths_deg = middle_columns * layer.grid.token_deg - 180 - retrieval.centre_deg
     agreements = support.max(axis=1) / len(rows) + NOISE_SCORE
@@ -90,7 +89,20 @@ def token_agreement(
         agreements,
         azimuths_deg,
         database.poses["heading_deg"][panoramas] + azimuths_deg,
+        mirrored_agreement=float(mirrored.max()) / len(rows) + NOISE_SCORE,
     )
+
+
+def _support(shifts: Array, votes: Array, width: int, span: int) -> tuple[Array, Array]:
+    """Shifts (S,) in fractions of a column, and each candidate's votes for them (C, S).
+
+    `shifts` (C, T) are from each token's column to its match's, and `votes` (C, T) their weights.
+    """
+    whole_shifts = np.arange(-width, span)
+    bins = np.arange(len(shifts))[:, None] * len(whole_shifts) + shifts + width
+    histogram = np.bincount(bins.ravel(), votes.ravel(), len(shifts) * len(whole_shifts))
+    fine_shifts = np.arange(-width, span, 1 / _STEPS_PER_COLUMN)
+    return fine_shifts, histogram.reshape(len(shifts), -1) @ _closeness(whole_shifts[:, None] - fine_shifts)
 
 
 def _match(ours: Array, theirs: Array) -> tuple[Array, Array, Array]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from panoloc_core.arrays import Array
 from panoloc_core.config import Config
+from panoloc_core.estimation.lens import NO_LENS_ERROR, LensError
 from panoloc_core.features.extractor import Extractor, Features
 from panoloc_core.features.head import Head, Heads
 from panoloc_core.features.keypoints import Keypoints
@@ -16,6 +17,7 @@ from panoloc_core.geometry.camera import Camera
 from panoloc_core.geometry.geodesy import distance_m
 from panoloc_core.geometry.grid import OBSERVED_PX, PATCH_PX, WIDE, WINDOW_COLUMNS, Grid
 from panoloc_core.geometry.mounting import Placement
+from panoloc_core.geometry.rotations import level_from_camera
 from panoloc_core.maps.database import PanoramaDatabase
 from panoloc_core.maps.map import Map
 from panoloc_core.maps.models import model_files
@@ -29,6 +31,7 @@ SAME_SPOT_M = 3.0  # of panoramas this close only the best competes, so that a d
 RIGHT_WITHIN_M = 25.0  # a guess farther than this from the truth is wrong
 _MOST_OF_ONE_PLACE = 14  # the other candidates are rivals, without which any match would look unique
 _WINDOWS_SEARCHED = 512
+_ANY_CAMERA = Camera.from_hfov(90)  # for a view that was cut from the band: level, and on no vehicle
 
 
 @dataclass(frozen=True)
@@ -50,10 +53,19 @@ class Retrieval:
     keypoints: Keypoints | None
     candidates: Candidates
     grid: Grid = WIDE  # on which the tokens lie
-    placement: Placement | None = None
+    camera: Camera = _ANY_CAMERA
     embeddings: dict[str, Array] = field(default_factory=dict)
     code: Array | None = None  # in the place model's latent space
     scene: Scene | None = None  # only to be looked at
+    lens_error: LensError = NO_LENS_ERROR  # of `camera`, which matching corrects
+
+    @property
+    def placement(self) -> Placement | None:
+        return self.camera.placement
+
+    @property
+    def level_from_camera(self) -> Array:
+        return level_from_camera(self.camera.pitch_deg, self.camera.roll_deg)
 
     @property
     def left_deg(self) -> float:
@@ -140,7 +152,7 @@ class Retriever:
         watch = watch or Stopwatch()
         with watch("warp"):
             strip = warp_frame(rgb, camera)
-        return replace(self.of_strip(strip, watch, rgb), placement=camera.placement)
+        return replace(self.of_strip(strip, watch, rgb), camera=camera)
 
     def of_strip(
         self,

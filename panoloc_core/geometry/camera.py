@@ -56,6 +56,13 @@ class Camera:
         focal = 0.5 / math.tan(math.radians(hfov_deg) / 2)
         return cls(focal, focal, pitch_deg=pitch_deg, roll_deg=roll_deg)
 
+    @property
+    def hfov_deg(self) -> float:
+        """Between the rays through the middles of the left and right edges."""
+        angles_rad = np.linspace(0, self._widest_angle(), 500)
+        half_width = (self.size[0] if self.size else 1) / 2 / self.fx
+        return 2 * math.degrees(np.interp(half_width, self._radius(angles_rad), angles_rad))
+
     def resized(self, width: int, height: int) -> Camera:
         """The same lens in the pixels of another image."""
         if self.size is None:

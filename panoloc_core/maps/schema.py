@@ -94,6 +94,8 @@ class DriveModel(_Record):
         "solved": 0.0,
         "inliers": 4.0,
         "support": 1.0,
+        "width": 3.5,
+        "inlier_share": 1.0,
         "no_rival_tokens": 0.0,
         "no_rival_inliers": 0.0,
         "semantic": 0.0,

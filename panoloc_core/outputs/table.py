@@ -94,6 +94,7 @@ def _row(result: Result) -> dict[str, str]:
             "places": json.dumps({name: round(fix.places[name], 3) for name in likely}, ensure_ascii=False),
         }
     return row | {
+        "problem": as_text(fix.problem),
         "inliers": str(fix.inliers),
         "status": fix.status,
         "latitude": f"{fix.latitude:.8f}",

@@ -50,6 +50,7 @@ class TrackedSequence:
     def restart(self, hint: SearchArea | None = None) -> None:
         """A hint only says where to look. It makes nothing likelier, as it may point at a look-alike."""
         self.tracker = Tracker(self.setup)
+        self.speed_mps = 0.0  # at the last frame, where a place that is not known counts as standing
         self._views: dict[str, ViewMemory] = {}
         self._times_s: dict[str, float] = {}  # of each camera's last frame
         self._newest_s = -math.inf
@@ -60,7 +61,7 @@ class TrackedSequence:
         self._stood_since: Moment | None = None  # by the odometry
         self._views_while_standing = 0.0
 
-    def predict(self, now: Moment, tokens: Array | None) -> Prediction | None:
+    def predict(self, now: Moment, tokens: Array | None, odometry_scale: float = 1.0) -> Prediction | None:
         """None if the frame's camera lags too far behind the others. A frame without tokens was unusable."""
         lagged_s = now.time_s - self._lagging_since_s.get(now.camera, now.time_s)
         if now.time_s < self._times_s.get(now.camera, -math.inf) or lagged_s > SEQUENCE.abandoned_after_s:
@@ -81,7 +82,7 @@ class TrackedSequence:
 
         memory = self._views.setdefault(now.camera, ViewMemory())
         view = ViewChange(novelty=1.0) if tokens is None else memory.change(tokens, now.time_s)
-        view = self._with_other_sensors(now, view)
+        view = replace(self._with_other_sensors(now, view), odometry_scale=odometry_scale)
         belief = self.tracker.predict(now, view)
         self._hint_until_s = min(self._hint_until_s, now.time_s + SEQUENCE.hint_s)
         hinted = [self._hint] if self._hint and now.time_s <= self._hint_until_s else []
@@ -103,7 +104,9 @@ class TrackedSequence:
 
     def update(self, prediction: Prediction, likelihood: Likelihood) -> tuple[Observation, Posterior]:
         frame = Observation(prediction.moment, prediction.view, likelihood)
-        return frame, self.tracker.update(prediction.belief, frame)
+        posterior = self.tracker.update(prediction.belief, frame)
+        self.speed_mps = float(posterior.belief.weights @ posterior.belief.poses.speed_mps)
+        return frame, posterior
 
 
 def _areas(belief: Belief) -> list[SearchArea]:

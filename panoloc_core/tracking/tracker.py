@@ -65,8 +65,11 @@ class Tracker:
 
     def _travel(self, then: Moment, now: Moment, view: ViewChange) -> Travel:
         seconds, step = now.time_s - then.time_s, now.since(then)
+        if step:
+            step = view.odometry_scale * step[0], view.odometry_scale * step[1], step[2]
         speed_mps = _JUMP_SPEEDS * self.setup.max_speed_mps
         beyond_slack_m = math.hypot(*step[:2]) - _JUMP_SLACK_M if step else 0.0
-        if view.odometry_stuck or beyond_slack_m > speed_mps * view.longest_s(seconds):
+        has_restarted = beyond_slack_m > speed_mps * view.longest_s(seconds)
+        if view.odometry_stuck or not view.odometry_scale or has_restarted:
             return Travel(seconds, None, view, self.setup.model)
         return Travel(seconds, step, view, self.setup.model, beyond_slack_m > speed_mps * abs(seconds))

@@ -40,6 +40,7 @@ class ViewChange:
     standing: bool = False
     odometry_stuck: bool = False  # it has stood still through one new view after another
     revisited: bool = False  # it saw the same before, and something else in between
+    odometry_scale: float = 1.0  # what its steps are to be multiplied by; zero if they cannot be used
 
     def longest_s(self, seconds: float) -> float:
         """For how long the vehicle may have driven between two frames whose stamps are that far apart."""
@@ -89,11 +90,11 @@ class ViewMemory:
 
     def change(self, tokens: Array, time_s: float) -> ViewChange:
         """`tokens` (ROWS, columns, width) are zero where they are not to be compared."""
-        if not self._unchanged or _similarity(self._unchanged[1], tokens) < TRAVEL.same_view:
+        if not self._unchanged or view_similarity(self._unchanged[1], tokens) < TRAVEL.same_view:
             self._unchanged = time_s, tokens
         standing = time_s - self._unchanged[0] >= TRAVEL.standing_after_s
 
-        similarities = [_similarity(keyframe, tokens) for keyframe in self._keyframes] or [0.0]
+        similarities = [view_similarity(keyframe, tokens) for keyframe in self._keyframes] or [0.0]
         if max(similarities) >= TRAVEL.same_view:
             return ViewChange(0.0, standing, revisited=similarities[-1] < TRAVEL.same_view)
         # Measured from the keyframe and not from frame to frame, so that noise does not add up.
@@ -106,7 +107,8 @@ class ViewMemory:
         return ViewChange(novelty, standing)
 
 
-def _similarity(a: Array, b: Array) -> float:
+def view_similarity(a: Array, b: Array) -> float:
+    """Of two frames' tokens, cell by cell."""
     if a.shape != b.shape:
         return 0.0
     products = np.einsum("ijk,ijk->ij", a, b)

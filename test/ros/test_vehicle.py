@@ -219,6 +219,22 @@ class TestVehicle(unittest.TestCase):
         car.until_health("fixes", "ok", lambda: car.shoot("new", VIEW))
         car.until_health(topic, "no images")
 
+    def test_a_frozen_camera_gives_no_fix_and_is_named(self):
+        car = self.car
+
+        def drive_on():
+            car.time_ns += bag.PERIOD_NS
+            driven_m = 10 * (car.time_ns - start_ns) / 10**9
+            car.send("/odom", live(bag.odometry_record(car.time_ns, driven_m, 0.0, 0.0)[2]))
+            car.spin(0.1)
+            car.shoot("frozen", VIEW)
+
+        car.mount("frozen")
+        start_ns = car.time_ns
+        car.until_health("set-up of /frozen/image_raw/compressed", "frozen camera", drive_on)
+        car.until(lambda: car.at_now("result"), lambda: car.shoot("frozen", VIEW))
+        assert not car.at_now("fix")
+
     def test_a_burst_leaves_no_backlog(self):
         car = self.car
         car.mount("burst")

@@ -1,0 +1,1 @@
+"""Watching a vehicle's set-up: its pictures, lenses, mountings and odometry."""
