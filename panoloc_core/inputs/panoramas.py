@@ -43,6 +43,8 @@ class Panorama:
     extent: Extent
     camera_model: str
     credit: tuple[str, str] = ("", "")  # author and licence
+    sigma_m: float | None = None  # of the position along one horizontal axis, where its source records that
+    time_s: float | None = None  # when it was taken, where it is a frame of a bag or a video
 
     def digest(self, of_file: int) -> int:
         """A checksum of all that a map takes from it, given the CRC-32 of its file."""
