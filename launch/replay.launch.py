@@ -7,14 +7,16 @@ from panoloc_ros import launching
 
 _ARGUMENTS = [
     DeclareLaunchArgument("bag", description="A bag of ROS 2 or ROS 1"),
-    DeclareLaunchArgument("out", default_value="panoloc-replay", description="Folder for fixes and report"),
-    DeclareLaunchArgument("rate", default_value="0", description="Speed; 0 waits for each frame's answer"),
+    DeclareLaunchArgument("out", default_value="", description="For the results; by default panoloc-replay"),
+    DeclareLaunchArgument(
+        "rate", default_value="", description="Speed; 0, the default, waits for each answer"
+    ),
     DeclareLaunchArgument("truth_topic", default_value="", description="The NavSatFix topic, if several"),
 ]
 
 
 def _nodes(context: LaunchContext) -> list[object]:
-    parameters = launching.parameters(context, *(argument.name for argument in _ARGUMENTS))
+    parameters = launching.parameters(context, "player", *(argument.name for argument in _ARGUMENTS))
     player = launching.panoloc_node("bag_player", parameters, on_exit=launching.stop_when_done)
     return [*launching.stages(context, use_sim_time=True), player]
 

@@ -1,14 +1,17 @@
 """The configuration that the command, the Python API and the nodes share."""
 
+import logging
 import os
 import re
 from pathlib import Path
 from typing import Any, Literal
 
-import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from panoloc_core.errors import PanolocError, about, explain
+from panoloc_core.parameter_files import ParameterFile, ParameterFileError
+
+log = logging.getLogger(__name__)
 
 Precision = Literal["int8", "fp16", "fp32"]
 PoolingName = Literal["netvlad", "gem", "rmac"]
@@ -161,13 +164,10 @@ def load_config(path: Path | None, **overrides: Any) -> Config:
         return Config(**given)
     with about(path):
         try:
-            values = yaml.safe_load(path.read_bytes()) or {}
-        except (OSError, yaml.YAMLError) as error:
-            raise PanolocError(f"cannot read the settings: {explain(error)}") from error
-        if isinstance(values, dict) and isinstance(values.get("/**"), dict):  # a ROS parameter file
-            values = values["/**"].get("ros__parameters")
-        if not isinstance(values, dict):
-            raise PanolocError("expected lines of 'name: value'")
-        return Config(
-            **{str(name): value for name, value in values.items() if name not in _LAUNCH_ONLY} | given
-        )
+            file = ParameterFile(path, Config.model_fields)
+            values = file.values(overridden=(*given, *_LAUNCH_ONLY))
+        except ParameterFileError as error:
+            raise PanolocError(str(error)) from error
+        if file.unused:
+            log.warning("%s: not using the sections for other nodes: %s", path, ", ".join(file.unused))
+        return Config(**values | given)

@@ -82,3 +82,17 @@ def test_a_bag_that_cannot_be_read_fails_the_launch(tmp_path):
     status, output = launch("replay.launch.py", bag=tmp_path / "a.mcap", out=tmp_path / "out")
     assert status != 0
     assert "a.mcap: cannot read the bag" in output
+
+
+def test_a_setting_in_one_nodes_section_holds_for_the_pipeline(tmp_path):
+    (tmp_path / "mine.yaml").write_text(
+        "/panoloc/retrieval:\n  ros__parameters:\n    min_confidence: 1.0\n"
+        f"/panoloc/player:\n  ros__parameters:\n    out: {tmp_path / 'out'}\n"
+        '/**:\n  ros__parameters:\n    min_confidence: 0.5\n    cameras: ""\n'
+    )
+    status, output = launch(
+        "replay.launch.py", bag=short_drive(tmp_path / "bag"), config=tmp_path / "mine.yaml"
+    )
+    assert status == 0, output
+    sure = [row["status"] for row in rows(tmp_path / "out") if 0.5 < float(row["confidence"]) < 1]
+    assert set(sure) == {"no_fix"}

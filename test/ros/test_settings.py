@@ -6,7 +6,9 @@ import pytest
 import rclpy
 from vehicle import DEMO, Vehicle, launch, launch_command
 
+from launch import LaunchContext
 from panoloc_core.inputs.images import read_rgb
+from panoloc_ros.launching import uses_sim_time
 
 
 @pytest.mark.parametrize(
@@ -57,3 +59,23 @@ def test_named_cameras_too_slow_and_ctrl_c_from_a_terminal():
         output = process.communicate(timeout=30)[0]
     assert process.returncode == 0
     assert output.count("process has finished cleanly") == 2, output
+
+
+def test_nodes_that_disagree_stop_the_launch(tmp_path):
+    (tmp_path / "mine.yaml").write_text(
+        "/panoloc/retrieval:\n  ros__parameters:\n    track: true\n"
+        "/panoloc/verification:\n  ros__parameters:\n    track: false\n"
+    )
+    status, output = launch("localize.launch.py", config=tmp_path / "mine.yaml")
+    assert status != 0
+    assert "track is True under /panoloc/retrieval but False under /panoloc/verification" in output
+
+
+@pytest.mark.parametrize(
+    ("in_file", "argument", "expected"), [("true", "", True), ("true", "false", False), ("false", "", False)]
+)
+def test_the_file_chooses_the_clock_unless_the_argument_does(tmp_path, in_file, argument, expected):
+    (file := tmp_path / "mine.yaml").write_text(f"/**:\n  ros__parameters:\n    use_sim_time: {in_file}\n")
+    context = LaunchContext()
+    context.launch_configurations.update(config=str(file), use_sim_time=argument)
+    assert uses_sim_time(context) is expected
