@@ -5,11 +5,10 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores, get_typestore
 
 from panoloc_core.errors import PanolocError, UnreadableImageError, explain
-from panoloc_core.inputs.frame import BAG_SUFFIXES
+from panoloc_core.inputs.bag_files import open_bag
 from panoloc_core.inputs.topics import CameraTopics, choose_cameras, image_topics
 
 _REPAIR = "if it is damaged, try 'mcap recover' or 'rosbag reindex'"
@@ -19,9 +18,7 @@ class Bag:
     def __init__(self, path: Path) -> None:
         self.path, self._ros2 = path, get_typestore(Stores.ROS2_HUMBLE)
         with self._reading():
-            # Bags recorded on Humble carry no type definitions.
-            self._reader = AnyReader(_parts(path), default_typestore=self._ros2)
-            self._reader.open()
+            self._reader = open_bag(path, self._ros2)  # bags recorded on Humble carry no type definitions
         self._connections = [connection for connection in self._reader.connections if connection.msgcount]
         self.types = {absolute(connection.topic): connection.msgtype for connection in self._connections}
 
@@ -75,13 +72,6 @@ class Bag:
             yield
         except Exception as error:  # each storage and compression library has its own errors
             raise PanolocError(f"{self.path}: cannot read the bag: {explain(error)} ({_REPAIR})") from error
-
-
-def _parts(path: Path) -> list[Path]:
-    """A recorder that was killed leaves a folder of files without their metadata.yaml."""
-    if path.is_dir() and not (path / "metadata.yaml").exists():
-        return sorted(file for file in path.iterdir() if file.suffix in BAG_SUFFIXES)
-    return [path]
 
 
 def absolute(topic: str) -> str:
