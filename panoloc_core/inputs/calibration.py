@@ -1,15 +1,14 @@
-"""Cameras from ROS calibration files and from EXIF."""
+"""Cameras from calibration files and from EXIF."""
 
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-import yaml
 from PIL import ExifTags
 
-from panoloc_core.errors import PanolocError, about, explain
+from panoloc_core.errors import PanolocError, about
 from panoloc_core.geometry.camera import Camera
+from panoloc_core.inputs.calibration_files import read_calibration
 from panoloc_core.inputs.images import open_image, upright_size
 
 _FILM_DIAGONAL_MM = math.hypot(36, 24)
@@ -31,30 +30,14 @@ def camera_from_ros(
     return Camera(fx, fy, cx, cy, size, model, coefficients + (0.0,) * (count - len(coefficients)))
 
 
-def read_camera(path: str | Path) -> Camera:
-    """Read the YAML of ROS's camera_calibration, or a `CameraInfo` saved by `ros2 topic echo`."""
+def read_camera(path: str | Path, topics: Sequence[str] = ()) -> Camera:
+    """Read the YAML of ROS's camera_calibration, a `CameraInfo` saved by `ros2 topic echo`, Kalibr's
+    camchain, or the YAML, XML or JSON of OpenCV's calibration programs.
+
+    Of a camchain with several cameras, the one that was calibrated on the image `topics`.
+    """
     with about(path):
-        try:
-            fields = {
-                key.lower(): value for key, value in next(yaml.safe_load_all(Path(path).read_bytes())).items()
-            }
-
-            def field(file_name: str, message_name: str) -> Any:
-                value = fields[message_name if message_name in fields else file_name]
-                return value["data"] if isinstance(value, dict) else value
-
-            return camera_from_ros(
-                (int(field("image_width", "width")), int(field("image_height", "height"))),
-                field("camera_matrix", "k"),
-                str(fields.get("distortion_model") or ""),
-                field("distortion_coefficients", "d"),
-            )
-        except OSError as error:
-            raise PanolocError(f"cannot read the calibration: {error.strerror}") from error
-        except KeyError as error:
-            raise PanolocError(f"not a ROS calibration file: {error} is missing") from error
-        except (yaml.YAMLError, AttributeError, StopIteration, TypeError, ValueError) as error:
-            raise PanolocError(f"not a ROS calibration file: {explain(error) or 'it is empty'}") from error
+        return camera_from_ros(*read_calibration(Path(path), topics))
 
 
 def camera_from_exif(path: Path) -> Camera:
