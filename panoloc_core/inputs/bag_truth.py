@@ -1,11 +1,15 @@
 """Positions from a bag's `NavSatFix` topic: the truth of an evaluation, or where a map's panoramas were."""
 
+import math
+from typing import Any
+
 from panoloc_core.errors import PanolocError
+from panoloc_core.inputs.accuracy import sigma_from_navsat
 from panoloc_core.inputs.bags import Bag, absolute
 from panoloc_core.inputs.frame import Truth
 from panoloc_core.inputs.messages import stamp_ns
 from panoloc_core.inputs.motion import MAX_GAP_NS, NAVSAT, has_position
-from panoloc_core.inputs.route import Route
+from panoloc_core.inputs.route import Route, RoutePoint
 
 
 def truth_topics(bag: Bag) -> list[str]:
@@ -21,14 +25,14 @@ def read_route(bag: Bag, topics: list[str], topic: str | None, role: str) -> Rou
     if not topic or (topic := absolute(topic)) not in topics:
         choice = f"name one of {', '.join(topics)} as the {role} topic" if topics else "it has none"
         raise PanolocError(f"{bag.path}: the {role} comes from a NavSatFix topic; {choice}")
-    fixes = [
-        (stamp_ns(fix.header), fix.latitude, fix.longitude, fix.altitude)
-        for fix in bag.messages(topic)
-        if has_position(fix)
-    ]
+    fixes = [(stamp_ns(fix.header), _point(fix)) for fix in bag.messages(topic) if has_position(fix)]
     if not fixes:
         raise PanolocError(f"{bag.path}: no message on {topic} has a fix")
     return Route(fixes, MAX_GAP_NS)
+
+
+def _point(fix: Any) -> RoutePoint:
+    return RoutePoint(fix.latitude, fix.longitude, fix.altitude, sigma_from_navsat(fix) or math.nan)
 
 
 class BagTruth:

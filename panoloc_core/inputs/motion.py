@@ -10,6 +10,7 @@ import numpy as np
 
 from panoloc_core.config import Config
 from panoloc_core.geometry.rotations import wrap_deg
+from panoloc_core.inputs.accuracy import sigma_from_navsat
 from panoloc_core.inputs.messages import stamp_ns, yaw_of
 from panoloc_core.inputs.moment import Moment, Prior
 
@@ -96,12 +97,7 @@ class MotionLog:
 
     def add_gnss(self, fix: Any) -> None:
         if has_position(fix):
-            variance = float(max(fix.position_covariance[0], fix.position_covariance[4]))
-            sigma_m = (
-                variance**0.5
-                if fix.position_covariance_type and 0 < variance < math.inf
-                else _UNSTATED_SIGMA_M
-            )
+            sigma_m = sigma_from_navsat(fix) or _UNSTATED_SIGMA_M
             self._add(self._positions, (stamp_ns(fix.header), fix.latitude, fix.longitude, sigma_m))
 
     def _add(self, entries: list[_Entry], entry: _Entry) -> None:

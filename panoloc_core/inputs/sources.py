@@ -25,7 +25,7 @@ from panoloc_core.inputs.images import encode_jpeg
 from panoloc_core.inputs.messages import decode_image, stamp_ns
 from panoloc_core.inputs.metadata import extent_from_gpano
 from panoloc_core.inputs.panoramas import MAX_PANORAMAS, Panorama, Skipped, read_panoramas
-from panoloc_core.inputs.route import Route
+from panoloc_core.inputs.route import Route, RoutePoint
 from panoloc_core.inputs.topics import image_topics
 from panoloc_core.inputs.video import Shot, read_video
 from panoloc_core.progress import track
@@ -62,8 +62,8 @@ def read_source(
             except PanolocError as error:
                 skipped.add(name, error)
                 continue
-            altitude_m, last_m = fix[2] if math.isfinite(fix[2]) else None, to_ecef(*fix[:2])
-            found.append(Panorama(path, name, fix[:2], altitude_m, None, 0, 0, Extent(), ""))
+            last_m = to_ecef(*fix[:2])
+            found.append(_panorama(path, name, fix, time_ns))
             if len(found) > MAX_PANORAMAS:
                 raise PanolocError(
                     f"{source}: a map holds at most {MAX_PANORAMAS} panoramas; raise --spacing"
@@ -73,6 +73,23 @@ def read_source(
     if unplaced:
         log.warning("%s: %d frames lie outside the positions' times, or in an outage", source, unplaced)
     return found
+
+
+def _panorama(path: Path, name: str, fix: RoutePoint, time_ns: int) -> Panorama:
+    """A frame is taken to be level and whole, and its heading is unknown."""
+    return Panorama(
+        path,
+        name,
+        (fix.latitude, fix.longitude),
+        altitude_m=fix.altitude_m if math.isfinite(fix.altitude_m) else None,
+        heading_deg=None,
+        pitch_deg=0,
+        roll_deg=0,
+        extent=Extent(),
+        camera_model="",
+        sigma_m=fix.sigma_m if math.isfinite(fix.sigma_m) else None,
+        time_s=time_ns / 10**9,
+    )
 
 
 def _keep(path: Path, load: Callable[[], Array]) -> None:

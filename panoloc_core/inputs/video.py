@@ -18,7 +18,7 @@ from panoloc_core.arrays import Array
 from panoloc_core.errors import PanolocError, about, explain
 from panoloc_core.geometry.geodesy import check_position
 from panoloc_core.inputs.metadata import extent_from_gpano
-from panoloc_core.inputs.route import Route
+from panoloc_core.inputs.route import Route, RoutePoint
 from panoloc_core.inputs.tables import MAX_TABLE_BYTES
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,8 @@ def read_gpx(path: Path) -> Route:
                 check_position(point.latitude, point.longitude)
                 time = point.time.replace(tzinfo=point.time.tzinfo or timezone.utc)  # as GPX defines
                 altitude_m = math.nan if point.elevation is None else point.elevation
-                fixes.append((round(time.timestamp() * 1e9), point.latitude, point.longitude, altitude_m))
+                position = RoutePoint(point.latitude, point.longitude, altitude_m)  # its hdop is not metres
+                fixes.append((round(time.timestamp() * 1e9), position))
         if len(fixes) < 2:
             raise PanolocError("it has no track with times and positions; a route or waypoints will not do")
     return Route(fixes, _LONGEST_GAP_NS)
@@ -62,7 +63,7 @@ def read_video(path: Path, gpx: Path | None, start: str) -> tuple[Route, Iterato
             stream = video.streams.video[0]
         except (av.FFmpegError, IndexError) as error:
             raise PanolocError(f"cannot read the video: {explain(error)}") from error
-        extent_from_gpano({}, stream.codec_context.width, stream.codec_context.height)
+        size = _sphere_size(stream)
         start_ns = _start_ns(
             route, start, (video.duration or 0) / av.time_base, video.metadata.get("creation_time", "")
         )
@@ -76,15 +77,26 @@ def read_video(path: Path, gpx: Path | None, start: str) -> tuple[Route, Iterato
                     if (time_s := frame.time) is not None:
                         first_s = time_s if first_s is None else first_s
                         time_ns = start_ns + round((time_s - first_s) * 1e9)
-                        yield f"{path.name}#{number}", time_ns, partial(_rgb, frame)
+                        yield f"{path.name}#{number}", time_ns, partial(_rgb, frame, size)
             except av.FFmpegError as error:
                 log.warning("%s: the video breaks off after frame %d: %s", path, number, explain(error))
 
     return route, shots(), stream.frames
 
 
-def _rgb(frame: av.VideoFrame) -> Array:
-    return np.asarray(frame.to_ndarray(format="rgb24"))
+def _sphere_size(stream: av.VideoStream) -> tuple[int, int]:
+    """The width and height at which its frames are 2:1: as stored, or else with square pixels."""
+    width, height = stream.codec_context.width, stream.codec_context.height
+    try:
+        extent_from_gpano({}, width, height)
+    except PanolocError:
+        width = round(width * (stream.sample_aspect_ratio or 1))
+        extent_from_gpano({}, width, height)
+    return width, height
+
+
+def _rgb(frame: av.VideoFrame, size: tuple[int, int]) -> Array:
+    return np.asarray(frame.to_ndarray(width=size[0], height=size[1], format="rgb24"))
 
 
 def _start_ns(route: Route, start: str, length_s: float, created: str) -> int:

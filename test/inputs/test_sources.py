@@ -1,4 +1,5 @@
 from datetime import datetime, timedelta, timezone
+from fractions import Fraction
 
 import av
 import numpy as np
@@ -10,17 +11,19 @@ from panoloc_core.geometry.rotations import wrap_deg
 from panoloc_core.inputs.images import encode_jpeg, read_rgb
 from panoloc_core.inputs.panoramas import Skipped
 from panoloc_core.inputs.sources import read_source
+from panoloc_core.inputs.video import read_gpx
 from panoloc_core.town import bag
 from panoloc_core.town.dataset import DATUM, panorama_stations
 
 START = datetime(2026, 5, 1, 9, 30, tzinfo=timezone.utc)
 
 
-def write_video(path, frames, rate, **metadata):
+def write_video(path, frames, rate, pixel_aspect=Fraction(1), **metadata):
     with av.open(str(path), "w", format="mp4") as video:
         video.metadata.update(metadata)
         stream = video.add_stream("mpeg4", rate, bit_rate=20_000_000)
         stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
+        stream.codec_context.sample_aspect_ratio = pixel_aspect
         for frame in frames:
             video.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
         video.mux(stream.encode())
@@ -124,3 +127,49 @@ def test_a_map_from_a_video_finds_its_headings(demo, town, tmp_path, few_views):
         np.abs(wrap_deg(built.database.poses["heading_deg"] - [at.heading_deg for at in stations])).max() < 1
     )
     assert (built.database.poses["altitude_m"] == 31).all()
+
+
+def whole_second_route(tmp_path, tenths):
+    """Southward at 1 m a tenth of a second, with the times' fractions cut off."""
+    points = "".join(
+        '<trkpt lat="{}" lon="{}"><time>{}</time></trkpt>'.format(
+            *DATUM.to_geodetic(0, -tenth), (START + timedelta(seconds=tenth // 10)).isoformat()
+        )
+        for tenth in tenths
+    )
+    (tmp_path / "a.gpx").write_text(f'<gpx version="1.1"><trk><trkseg>{points}</trkseg></trk></gpx>')
+    return read_gpx(tmp_path / "a.gpx")
+
+
+@pytest.mark.parametrize(
+    "tenths",
+    [range(40), range(6, 53), [*range(23), *range(107, 130)], [0, 10, 10, 20, 30]],
+    ids=["whole", "starts and stops within a second", "outage", "one point twice"],
+)
+def test_track_points_that_share_a_second_are_spread_over_it_in_file_order(tmp_path, tenths):
+    route = whole_second_route(tmp_path, tenths)
+    assert ((route.stamps_ns - int(START.timestamp()) * 10**9) / 10**8).tolist() == sorted(set(tenths))
+    south_m = [-DATUM.to_enu(to_ecef(*route.at(stamp_ns)[:2]))[1] for stamp_ns in route.stamps_ns]
+    assert south_m == pytest.approx(sorted(set(tenths)), abs=0.01)
+
+
+def test_a_video_with_wide_pixels_gives_whole_panoramas_and_their_times(tmp_path):
+    write_gpx(tmp_path / "a.gpx", {0: (0, 0), 1: (20, 0)})
+    video = write_video(tmp_path / "a.mp4", [one[:, :96].copy() for one in greys(2)], 2, Fraction(4, 3))
+    found = read_source(video, None, tmp_path / "work", BuildConfig(), Skipped())
+    assert [read_rgb(one.path).shape for one in found] == [(64, 128, 3)] * 2
+    assert [(one.time_s - START.timestamp(), one.sigma_m) for one in found] == [(0, None), (0.5, None)]
+
+
+@pytest.mark.parametrize(
+    ("covariance_type", "variance_m2", "sigma_m"), [(2, 9.0, 3), (1, 9.0, 3), (0, 9.0, None), (2, 0.0, None)]
+)
+def test_a_bags_panoramas_have_its_accuracy_and_times(tmp_path, covariance_type, variance_m2, sigma_m):
+    topic, time_ns, fix = bag.truth_record(bag.START_NS, *DATUM.to_geodetic(0, 0))
+    fix.position_covariance_type = covariance_type
+    fix.position_covariance[[0, 4, 8]] = variance_m2 / 4, variance_m2, 100
+    jpeg = np.frombuffer(encode_jpeg(greys(1)[0], 95), np.uint8)
+    image = bag.message("sensor_msgs/CompressedImage", bag.header(time_ns, ""), "jpeg", jpeg)
+    bag.write_bag(tmp_path / "bag", [(topic, time_ns, fix), ("/sphere/image/compressed", time_ns, image)])
+    (found,) = read_source(tmp_path / "bag", None, tmp_path / "work", BuildConfig(), Skipped())
+    assert (found.sigma_m, found.time_s) == (sigma_m, time_ns / 10**9)
