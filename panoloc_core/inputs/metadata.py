@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass, fields
+from datetime import datetime, timezone
 from functools import cache
 from typing import Any
 
@@ -13,6 +14,7 @@ from pygeomag import GeoMag
 from panoloc_core.errors import PanolocError
 from panoloc_core.geometry.geodesy import from_utm
 from panoloc_core.geometry.sphere import Extent
+from panoloc_core.inputs.accuracy import SIGMAS_IN_STATED_ERROR, sigma_from_radius
 
 _GPANO = "{http://ns.google.com/photos/1.0/panorama/}"
 GPS = ExifTags.GPS
@@ -27,6 +29,8 @@ class Pose:
     heading_deg: float | None = None
     pitch_deg: float | None = None
     roll_deg: float | None = None
+    sigma_m: float | None = None  # of the position, along one horizontal axis
+    time_s: float | None = None
 
     def over(self, other: "Pose") -> "Pose":
         """This pose, with its gaps filled from `other`."""
@@ -83,7 +87,19 @@ def pose_from_exif(exif: Image.Exif) -> Pose:
     if heading_deg and reference(GPS.GPSImgDirectionRef) == "M":
         date = f"{gps.get(GPS.GPSDateStamp, '')} {exif.get(ExifTags.Base.DateTime, '')}"
         heading_deg = None if position is None else heading_deg + declination_deg(*position, date)
-    return Pose(position, altitude_m, heading_deg)
+    # GPSDOP is no substitute: it is a ratio, not metres.
+    sigma_m = sigma_from_radius(_number(gps.get(GPS.GPSHPositioningError)), SIGMAS_IN_STATED_ERROR)
+    return Pose(position, altitude_m, heading_deg, sigma_m=sigma_m, time_s=_gps_time_s(gps))
+
+
+def _gps_time_s(gps: dict[int, Any]) -> float | None:
+    """The receiver's time is UTC. The camera's own clock is in no known zone, and may be minutes off."""
+    try:
+        day = datetime.strptime(gps[GPS.GPSDateStamp], "%Y:%m:%d").replace(tzinfo=timezone.utc)
+        hours, minutes, seconds = map(float, gps[GPS.GPSTimeStamp])
+    except (KeyError, TypeError, ValueError):
+        return None
+    return _number(day.timestamp() + 3600 * hours + 60 * minutes + seconds)
 
 
 @cache

@@ -4,10 +4,9 @@ import filecmp
 import logging
 import math
 import zlib
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass, replace
-from pathlib import Path, PurePosixPath
-from unicodedata import normalize
+from pathlib import Path
 
 import numpy as np
 from PIL import ExifTags
@@ -18,17 +17,15 @@ from panoloc_core.geometry.geodesy import check_position, distance_m, to_ecef
 from panoloc_core.geometry.sphere import Extent
 from panoloc_core.inputs import metadata
 from panoloc_core.inputs.images import find_images, open_image, upright_size
-from panoloc_core.inputs.metadata import Pose
-from panoloc_core.inputs.tables import read_table
+from panoloc_core.inputs.positions import Listing, read_positions
 from panoloc_core.progress import track
 
 log = logging.getLogger(__name__)
 
 MAX_PANORAMAS = 250_000
 _ELSEWHERE_M = 20_000
+_SAME_POSITION_M = 1.0  # a table that copies EXIF may round it to five decimals
 _SHOWN = 20
-
-_Listing = tuple[Pose, tuple[str, str]]  # with the author and the licence
 
 
 @dataclass(frozen=True)
@@ -44,7 +41,7 @@ class Panorama:
     camera_model: str
     credit: tuple[str, str] = ("", "")  # author and licence
     sigma_m: float | None = None  # of the position along one horizontal axis, where its source records that
-    time_s: float | None = None  # when it was taken, where it is a frame of a bag or a video
+    time_s: float | None = None  # when it was taken: Unix time, unless its bag or table has another clock
 
     def digest(self, of_file: int) -> int:
         """A checksum of all that a map takes from it, given the CRC-32 of its file."""
@@ -82,11 +79,12 @@ def read_panoramas(folder: Path, positions: Path | None, skipped: Skipped) -> li
     positions = positions or next(
         (p for p in sorted(folder.iterdir()) if p.name.lower() == "positions.csv"), None
     )
-    listed = _listed_poses(positions, list(paths), skipped) if positions else {}
+    listed = read_positions(positions, list(paths), skipped.add) if positions else {}
+    table_has_times = any(listing.pose.time_s is not None for listing in listed.values())
     panoramas: list[Panorama] = []
     for name, path in track(paths.items(), "Reading metadata", len(paths)):
         try:
-            panorama = _read(path, name, *listed.get(name, (Pose(), ("", ""))))
+            panorama = _read(path, name, listed.get(name, Listing()), table_has_times)
             if panoramas and ((last := panoramas[-1]).position, last.path.parent, last.extent) == (
                 panorama.position,
                 path.parent,
@@ -134,7 +132,7 @@ def _without_copies(panoramas: list[Panorama], skipped: Skipped) -> list[Panoram
     return [one for one in panoramas if one.name not in skipped]
 
 
-def _read(path: Path, name: str, listed: Pose, credit: tuple[str, str]) -> Panorama:
+def _read(path: Path, name: str, listing: Listing, table_has_times: bool) -> Panorama:
     with open_image(path) as image:
         exif, gpano, size = image.getexif(), metadata.read_gpano(image), upright_size(image)
         from_exif, from_gpano = metadata.pose_from_exif(exif), metadata.pose_from_gpano(gpano)
@@ -142,56 +140,50 @@ def _read(path: Path, name: str, listed: Pose, credit: tuple[str, str]) -> Panor
     if from_gpano.heading_deg == 0 and from_exif.heading_deg:  # 0 is what cameras without a compass write
         from_gpano = replace(from_gpano, heading_deg=None)
     own = metadata.pose_from_name(path.name).over(from_gpano).over(from_exif)
-    pose = listed.over(own)
+    pose = listing.pose.over(own)
     if pose.position is None:
         raise PanolocError("no position in its EXIF, its name or a table; list it in positions.csv")
     if pose.position == (0, 0):
         raise PanolocError("its position is 0, 0, which receivers write when they have no fix")
     check_position(*pose.position)
-    if (
-        own.position
-        and math.dist(own.position, pose.position[::-1]) < math.dist(own.position, pose.position) / 10 - 0.001
-    ):
-        raise PanolocError("the table has its latitude and longitude swapped, to judge by the file's own")
+    if own.position:
+        _check_against_file(pose.position, own.position)
     heading_deg = None if pose.heading_deg is None else pose.heading_deg % 360
     tilt_deg = pose.pitch_deg or 0.0, pose.roll_deg or 0.0
     if abs(tilt_deg[0]) > 60:
         raise PanolocError(f"its pitch is {tilt_deg[0]:g}°; pitch must count from the horizon")
     camera_model = str(exif.get(ExifTags.Base.Model, ""))
+    # EXIF's accuracy is that of EXIF's position, not of a corrected one.
+    sigma_m = pose.sigma_m if _is_same(pose.position, from_exif.position) else listing.pose.sigma_m
+    time_s = listing.pose.time_s if table_has_times else own.time_s  # one clock for the whole folder
     return Panorama(
-        path, name, pose.position, pose.altitude_m, heading_deg, *tilt_deg, extent, camera_model, credit
+        path,
+        name,
+        pose.position,
+        pose.altitude_m,
+        heading_deg,
+        *tilt_deg,
+        extent,
+        camera_model,
+        listing.credit,
+        sigma_m,
+        time_s,
     )
 
 
-def _listed_poses(table: Path, names: list[str], skipped: Skipped) -> dict[str, _Listing]:
-    """Match rows to files by the longest end of their paths, whatever the case, with or without extension."""
+def _check_against_file(listed: tuple[float, float], own: tuple[float, float]) -> None:
+    """Refuse a position that is far from the file's own, and near it once a common slip is undone."""
+    latitude, longitude = listed
+    near_deg = math.dist(own, listed) / 10 - 0.001  # so none within about a kilometre is refused
+    if math.dist(own, (longitude, latitude)) < near_deg:
+        raise PanolocError("the table has its latitude and longitude swapped, to judge by the file's own")
+    # Only this way round: a table may well be there to mend files that lack their south or west.
+    signed = [-abs(value) if of_file < 0 else value for value, of_file in zip(listed, own, strict=True)]
+    if math.dist(own, signed) < near_deg:
+        raise PanolocError("the table lacks the minus sign of south or west, to judge by the file's own")
 
-    def endings(name: str) -> list[str]:
-        parts = PurePosixPath(normalize("NFC", name).casefold()).parts
-        return ["/".join(parts[start:]) for start in range(len(parts))]
 
-    by_whole, by_ending = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
-    for name in names:
-        for depth, ending in enumerate(endings(name)):
-            for key in (ending, ending.rpartition(".")[0]):
-                (by_ending if depth else by_whole)[key].append(name)
-    known, poses = set(names), dict[str, _Listing]()
-    rows = read_table(table)
-    if not any(row.cells.keys() - {"image"} for row in rows) or any(
-        ("latitude" in row.cells) != ("longitude" in row.cells) for row in rows[:1]
-    ):
-        raise PanolocError(f"{table}: it needs latitude and longitude columns, or a heading column")
-    for row in rows:
-        pose = Pose(row.position(), *map(row.number, ("altitude", "heading", "pitch", "roll")))
-        listing = pose, (row.text("author"), row.text("licence"))
-        # One whole path must be the end of the other: "day1/1.jpg" is not "day2/1.jpg".
-        written = endings(row.image)
-        exact = [row.image] if row.image in known else next(filter(None, map(by_whole.get, written)), None)
-        found = exact or by_ending.get(written[0] if written else "", [])
-        if len(found) > 1:
-            raise PanolocError(f"{row.where}: {row.image} could be {found[0]} or {found[1]}; give its path")
-        if not found:
-            skipped.add(row.image, f"{row.where} lists it, but there is no such image")
-        elif poses.setdefault(found[0], listing)[0] != pose:
-            raise PanolocError(f"{row.where}: {row.image} is listed twice, with different poses")
-    return poses
+def _is_same(position: tuple[float, float], other: tuple[float, float] | None) -> bool:
+    if other is None or position == other:
+        return other is not None
+    return bool(distance_m(to_ecef(*position), to_ecef(*other)) < _SAME_POSITION_M)

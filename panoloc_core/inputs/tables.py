@@ -2,140 +2,40 @@
 
 import csv
 import io
+import logging
 import math
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
-from panoloc_core.errors import PanolocError, about, explain
-from panoloc_core.geometry.geodesy import check_position
+from panoloc_core.errors import PanolocError, explain
+from panoloc_core.inputs.columns import (
+    ANY_TABLE,
+    OF_FRAMES,
+    OF_PANORAMAS,
+    Aliases,
+    describe_columns,
+    find_columns,
+)
+from panoloc_core.inputs.rows import BLANKS, FORMULA, Row, as_text
+
+__all__ = ["BLANKS", "FORMULA", "MAX_TABLE_BYTES", "Row", "as_text", "log_columns", "read_table"]
+
+log = logging.getLogger(__name__)
 
 MAX_TABLE_BYTES = 200_000_000
 _HEADER_WITHIN_ROWS = 30
-_ALIASES = {
-    "image": (
-        "filename",
-        "file",
-        "path",
-        "imagename",
-        "imagefile",
-        "imagepath",
-        "filepath",
-        "photo",
-        "panorama",
-        "sourcefile",
-    ),
-    "latitude": ("lat", "gpslatitude"),
-    "longitude": ("lon", "lng", "long", "gpslongitude"),
-    "altitude": ("alt", "gpsaltitude"),
-    "heading": ("azimuth", "bearing", "compassangle", "direction", "gpsimgdirection"),
-    "pair": ("positive", "match"),
-    "place": ("label", "class"),
-    "author": ("producer", "creator", "photographer", "artist"),
-    "licence": ("license",),
-    "pitch": (),
-    "roll": (),
-    "hfov": ("fov",),
-    "latituderef": ("gpslatituderef", "latref", "ns"),
-    "longituderef": ("gpslongituderef", "lonref", "ew"),
-    "headingref": ("gpsimgdirectionref",),
-}
-TIME_UNITS_NS = {
-    **dict.fromkeys(("s", "sec", "secs", "seconds"), 10**9),
-    **dict.fromkeys(("ms", "msec", "millis", "milliseconds"), 10**6),
-    **dict.fromkeys(("us", "usec", "micros", "microseconds"), 10**3),
-    **dict.fromkeys(("ns", "nsec", "nanos", "nanoseconds"), 1),
-    **dict.fromkeys(("min", "minutes"), 60 * 10**9),
-    **dict.fromkeys(("h", "hours"), 3600 * 10**9),
-}
-_TIME_NAMES = (
-    "time",
-    "timestamp",
-    "stamp",
-    "datetime",
-    "subsecdatetimeoriginal",  # ExifTool's, before its twin in whole seconds
-    "datetimeoriginal",
-    "unixtime",
-    "utctime",
-    "gpstime",
-)
-# Only tables of frames have these. In any other table, columns of the same names are the user's own.
-_FRAME_ALIASES = {
-    "time": tuple(name + suffix for name in _TIME_NAMES for suffix in ("", "utc", *TIME_UNITS_NS)),
-    "date": ("dateutc", "utcdate"),
-    "camera": ("cameraid", "cameraname"),
-    "map": (),
-}
-FORMULA = ("=", "+", "-", "@", "\t", "\r")
-BLANKS = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
+_FEWEST_TO_SUSPECT_RADIANS = 5  # different headings; fewer may well all point north
 
 
-@dataclass(frozen=True)
-class Row:
-    where: str  # file and line, for messages
-    cells: dict[str, str]
-    titles: dict[str, str]  # the table's columns, each with its title as the header spells it
-
-    @property
-    def image(self) -> str:
-        return self.cells["image"].replace("\\", "/")
-
-    @property
-    def off_map(self) -> bool:
-        return self.text("map").lower() == "off"
-
-    @property
-    def needs_position(self) -> bool:
-        """Whether, in a table of true positions, a blank one is a mistake."""
-        return not self.off_map and "time" not in self.titles
-
-    def text(self, column: str) -> str:
-        """The inverse of `as_text`."""
-        text = self.cells.get(column, "")
-        return text[1:] if text.startswith("'") and text[1:].startswith(FORMULA) else text
-
-    def number(self, column: str) -> float | None:
-        """None for a blank. No column reaches thousands often enough to make a comma anything but decimal."""
-        text = self.cells.get(column, "")
-        if text.lower() in BLANKS:
-            return None
-        try:
-            value = float(
-                text.replace(",", ".").replace("\N{MINUS SIGN}", "-").removeprefix("'").removesuffix("°")
-            )
-        except ValueError:
-            value = math.nan
-        if not math.isfinite(value):
-            raise PanolocError(f"{self.where}: {column} is {text!r}, which is not a decimal number")
-        if column == "heading" and abs(value) > 360:
-            raise PanolocError(f"{self.where}: heading {text} is not in compass degrees")
-        reference = self.cells.get(f"{column}ref", "").upper()[:1]
-        if column == "heading" and reference == "M":
-            raise PanolocError(
-                f"{self.where}: the heading is magnetic; give true headings, or leave them to EXIF"
-            )
-        return -abs(value) if reference in ("S", "W") else value
-
-    def position(self) -> tuple[float, float] | None:
-        latitude, longitude = self.number("latitude"), self.number("longitude")
-        if latitude is None or longitude is None:
-            return None
-        with about(self.where):
-            check_position(latitude, longitude)
-        return latitude, longitude
-
-
-def as_text(cell: str) -> str:
-    """So that a spreadsheet sees no formula."""
-    return f"'{cell}" if cell.startswith(FORMULA) else cell
-
-
-def read_table(path: Path, required: tuple[str, ...] = (), *, of_frames: bool = False) -> list[Row]:
+def read_table(
+    path: Path, required: tuple[str, ...] = (), *, of_frames: bool = False, of_panoramas: bool = False
+) -> list[Row]:
     """The rows under the first line that names an image column, with columns under their usual names.
 
-    A table `of_frames` may also have the columns time, date, camera and map.
+    A table `of_frames` may also have the columns time, date, camera and map, and one `of_panoramas` the
+    columns time, date and sigma.
     """
-    known = _ALIASES | _FRAME_ALIASES if of_frames else _ALIASES
+    known = OF_FRAMES if of_frames else OF_PANORAMAS if of_panoramas else ANY_TABLE
     try:
         if path.stat().st_size > MAX_TABLE_BYTES:
             raise PanolocError(f"{path}: a table may have at most {MAX_TABLE_BYTES // 10**6} MB")
@@ -146,47 +46,90 @@ def read_table(path: Path, required: tuple[str, ...] = (), *, of_frames: bool = 
         raise PanolocError(f"{path}: cannot read the table: {explain(error)}") from error
 
 
-def _parse(path: Path, text: str, required: tuple[str, ...], known: dict[str, tuple[str, ...]]) -> list[Row]:
-    headers = [
-        (columns, delimiter, index)
-        for index, line in enumerate(text.split("\n", _HEADER_WITHIN_ROWS)[:_HEADER_WITHIN_ROWS])
-        for delimiter in ",;\t|"
-        if "image"
-        in (columns := _columns(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)), known))
+def log_columns(rows: list[Row], used: tuple[str, ...]) -> None:
+    """Say which columns a command takes from a table, and which likely ones it does not."""
+    table, columns = rows[0].table, rows[0].columns
+    with_references = [name for column in ("image", *used) for name in (column, f"{column}ref")]
+    sources = [
+        column if title.lower() == column else f"{title!r} as {column.replace('ref', ' reference')}"
+        for column in with_references
+        if (title := columns.titles.get(column))
     ]
-    if not headers:
-        raise PanolocError(f"{path}: no header with an 'image' column")
-    columns, delimiter, skipped = max(headers, key=lambda header: len(header[0]))
-    if missing := [name for name in required if name not in columns]:
-        raise PanolocError(f"{path}: no {' or '.join(missing)} column")
+    log.info("%s: using the columns %s", table, ", ".join(sources))
+    if "heading" not in used:
+        return
+    if columns.passed_over:
+        log.warning("%s: not using the columns %s", table, ", ".join(map(repr, columns.passed_over)))
+    if _look_like_radians(rows):
+        log.warning(
+            "%s: every heading under %r is within 2π of 0. They are read as degrees; convert them if they "
+            "are radians",
+            table,
+            columns.titles["heading"],
+        )
 
-    body = io.StringIO(text.split("\n", skipped)[-1])
-    reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True, strict=False)
-    header, rows = next(reader), []
-    titles = {name: header[index] for name, index in columns.items()}
-    for title in titles.values():
-        if re.search(r"\b(rad|radians|ft|feet|gon)\b", title.lower()):
-            raise PanolocError(f"{path}: column {title!r} must be in degrees or metres")
+
+def _look_like_radians(rows: list[Row]) -> bool:
+    headings = set[float]()
+    for row in rows:
+        if (heading := row.number("heading")) is not None:
+            if abs(heading) > math.tau:
+                return False
+            headings.add(heading)
+    return len(headings) >= _FEWEST_TO_SUSPECT_RADIANS
+
+
+def _parse(path: Path, text: str, required: tuple[str, ...], known: Aliases) -> list[Row]:
+    delimiter, skipped = _find_header(path, text, known)
+    reader = csv.reader(
+        io.StringIO(text.split("\n", skipped)[-1]), delimiter=delimiter, skipinitialspace=True, strict=False
+    )
+    header = next(reader)
+    body: dict[int, list[str]] = {}  # by line
     for cells in reader:
-        if cells == header or not "".join(cells).strip() or (cells[0].startswith("#") and len(cells) == 1):
-            continue
-        where = f"{path}, line {skipped + reader.line_num}"
+        is_comment = len(cells) == 1 and cells[0].startswith("#")
+        if "".join(cells).strip() and cells != header and not is_comment:
+            body[skipped + reader.line_num] = cells
+    found = find_columns(header, known, list(body.values()))
+    columns = describe_columns(header, found, list(body.values()))
+    if missing := [name for name in required if name not in columns.titles]:
+        cause = f": {columns.problems[missing[0]]}" if missing[0] in columns.problems else ""
+        raise PanolocError(f"{path}: no {' or '.join(missing)} column{cause}")
+
+    rows = []
+    for line, cells in body.items():
+        named = {name: cells[index].strip() for name, index in found.items() if index < len(cells)}
+        if "gpsposition" in named:
+            named |= _split_position(named["gpsposition"])
+        rows.append(row := Row(path, line, named, columns))
         if "".join(cells[len(header) :]).strip():
-            raise PanolocError(f"{where}: more cells than the header has; do numbers have decimal commas?")
-        named = {name: cells[index].strip() for name, index in columns.items() if index < len(cells)}
+            raise PanolocError(
+                f"{row.where}: more cells than the header has; do numbers have decimal commas?"
+            )
         if not named.get("image") or "\n" in "".join(named.values()):
-            raise PanolocError(f"{where}: the row names no image, or has a quote that is not closed")
-        rows.append(Row(where, named, titles))
+            raise PanolocError(f"{row.where}: the row names no image, or has a quote that is not closed")
     if not rows:
         raise PanolocError(f"{path}: no rows under the header")
     return rows
 
 
-def _columns(header: list[str], known: dict[str, tuple[str, ...]]) -> dict[str, int]:
-    """Where each known column is. "Heading (deg)" and "file_name" count; a usual name beats an alias."""
-    names = [re.sub(r"[(\[].*|[_ ](deg|degrees|m)\s*$|[^a-z]", "", cell.lower()) for cell in header]
+def _find_header(path: Path, text: str, known: Aliases) -> tuple[str, int]:
+    """The delimiter, and the number of lines above the header."""
+    headers = []
+    for index, line in enumerate(text.split("\n", _HEADER_WITHIN_ROWS)[:_HEADER_WITHIN_ROWS]):
+        for delimiter in ",;\t|":
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+            if "image" in (found := find_columns(cells, known)):
+                headers.append((len(found), delimiter, index))
+    if not headers:
+        raise PanolocError(f"{path}: no header with an 'image' column")
+    return max(headers, key=lambda header: header[0])[1:]
+
+
+def _split_position(text: str) -> dict[str, str]:
+    """ExifTool puts a comma between the two, or with -n only a space."""
+    latitude, *longitude = re.split(", " if ", " in text else " ", text, maxsplit=1)
     return {
-        column: names.index(found)
-        for column, aliases in known.items()
-        if (found := next((name for name in (column, *aliases) if name in names), None))
+        "latitude": latitude,
+        "longitude": "".join(longitude) or ("" if text.lower() in BLANKS else "missing"),
     }

@@ -10,7 +10,8 @@ from statistics import median_high
 from dateutil import parser  # type: ignore[import-untyped, unused-ignore]
 
 from panoloc_core.errors import PanolocError
-from panoloc_core.inputs.tables import BLANKS, TIME_UNITS_NS, Row
+from panoloc_core.inputs.columns import TIME_UNITS_NS
+from panoloc_core.inputs.rows import BLANKS, Row
 
 _SECOND_NS = 10**9
 _HOUR_NS = 3600 * _SECOND_NS
@@ -40,8 +41,8 @@ def read_stamps_ns(rows: list[Row]) -> list[int | None]:
     if "camera" not in timed[0].titles:  # the cameras of a rig do share their stamps
         stamps_ns = _spread_over_seconds(stamps_ns)
     origin_ns = min(0, *stamps_ns)
-    by_line = {row.where: stamp_ns - origin_ns for row, stamp_ns in zip(timed, stamps_ns, strict=True)}
-    return [by_line.get(row.where) for row in rows]
+    by_line = {row.line: stamp_ns - origin_ns for row, stamp_ns in zip(timed, stamps_ns, strict=True)}
+    return [by_line.get(row.line) for row in rows]
 
 
 def _error(row: Row, cause: str) -> PanolocError:

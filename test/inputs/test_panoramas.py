@@ -146,3 +146,38 @@ def test_linked_folders_are_read_once_and_rows_keep_to_their_folder(tmp_path):
     (folder / "loop").symlink_to(folder)
     (folder / "positions.csv").write_text("image,lat,lon\nday1/1.jpg,48,2")
     assert [(panorama.name, panorama.position) for panorama in read(folder)] == [("day2/1.jpg", (1, 2))]
+
+
+@pytest.mark.parametrize(
+    ("tags", "table", "sigma_m"),
+    [
+        ({"GPSHPositioningError": 3.0}, None, 3 / 2**0.5),
+        ({"GPSHPositioningError": 0.0}, None, None),
+        ({"GPSDOP": 1.2}, None, None),
+        ({"GPSHPositioningError": 3.0}, "lat,lon\na.jpg,1.000004,2", 3 / 2**0.5),
+        ({"GPSHPositioningError": 3.0}, "lat,lon\na.jpg,1.0001,2", None),  # corrected since
+        ({"GPSHPositioningError": 3.0}, "sigma_m\na.jpg,0.02", 0.02),
+        ({}, "lat,lon,Horizontal accuracy (cm)\na.jpg,1,2,50", 0.5 / 2**0.5),
+        ({}, "lat,lon,sigma_m\na.jpg,1,2,-1", None),
+        ({}, "lat,lon,accuracy\na.jpg,1,2,high", None),
+        ({}, "lat,lon,hdop,vertical_accuracy,heading_sigma_deg\na.jpg,1,2,3,4,5", None),
+    ],
+)
+def test_recorded_accuracy(tmp_path, tags, table, sigma_m):
+    save(tmp_path / "a.jpg", exif=gps_exif(1, 2, **tags))
+    if table:
+        (tmp_path / "positions.csv").write_text(f"image,{table}")
+    assert read(tmp_path)[0].sigma_m == pytest.approx(sigma_m)
+
+
+def test_times_come_from_the_table_or_else_the_receiver_but_never_from_both(tmp_path, caplog):
+    def times_s(cell):
+        (tmp_path / "positions.csv").write_text(f"image,heading,time\na.jpg,1,{cell}\nb.jpg,2,")
+        return [panorama.time_s for panorama in read(tmp_path)]
+
+    save(tmp_path / "a.jpg", exif=gps_exif(1, 2))
+    save(tmp_path / "b.jpg", exif=gps_exif(1, 3, GPSDateStamp="1970:01:02", GPSTimeStamp=(1.0, 2.0, 3.5)))
+    assert times_s("") == [None, 90_123.5]
+    assert times_s("1970-01-01T02:00:07+02:00") == [7, None]
+    assert times_s("dusk") == [None, 90_123.5]
+    assert "Not using the column 'time'" in caplog.text
