@@ -1,28 +1,32 @@
 """Camera frames from images, folders, tables, videos and bags."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, count
+from itertools import chain
 from pathlib import Path
-
-import cv2
+from typing import TYPE_CHECKING
 
 from panoloc_core.config import Config
 from panoloc_core.errors import PanolocError, UnreadableImageError, about
 from panoloc_core.geometry.camera import Camera
 from panoloc_core.inputs.calibration import camera_from_exif, read_camera
-from panoloc_core.inputs.frame import BAG_SUFFIXES, Frame, Frames, GroundTruth, Truth, failed_frame
+from panoloc_core.inputs.frame import BAG_SUFFIXES, Frame, Frames, GroundTruth, Truth
 from panoloc_core.inputs.images import find_images, read_rgb
 from panoloc_core.inputs.moment import Moment
-from panoloc_core.inputs.tables import Row, read_table
+from panoloc_core.inputs.tables import Row, log_columns, read_table
 from panoloc_core.inputs.times import read_stamps_ns
+from panoloc_core.inputs.video_frames import video_frames
+
+if TYPE_CHECKING:  # rosbags takes a while to load, so it is imported only for a bag
+    from panoloc_core.inputs.bags import Bag
 
 log = logging.getLogger(__name__)
 
 TABLE_SUFFIXES = {".csv", ".tsv", ".txt"}
 VIDEO_SUFFIXES = {".mp4", ".mov", ".avi", ".mkv", ".webm", ".m4v"}
+_OF_A_FRAME = ("hfov", "time", "date", "camera")  # the columns that reach the localizer
 
 
 def is_bag(path: Path) -> bool:
@@ -49,7 +53,8 @@ class FrameReader:
         if options.camera_info and options.hfov_deg is not None:
             raise PanolocError("give --hfov or --camera-info, not both")
         self._options, self._config = options, config or Config()
-        self._calibrated = read_camera(options.camera_info) if options.camera_info else None
+        topics = self._config.camera_topics
+        self._calibrated = read_camera(options.camera_info, topics) if options.camera_info else None
         self._pinhole = None if options.hfov_deg is None else Camera.from_hfov(options.hfov_deg)
 
     def open(self, inputs: Sequence[Path]) -> Frames:
@@ -64,34 +69,38 @@ class FrameReader:
             from panoloc_core.inputs.bag_truth import BagTruth
             from panoloc_core.inputs.bags import Bag
 
-            truth = BagTruth(Bag(path), truth_topic, self._config.gnss_topic)
-            return self._bag(path), GroundTruth(lambda _, frame: truth.at(frame.stamp_ns or 0))
+            truth = BagTruth(bag := Bag(path), truth_topic, self._config.gnss_topic)
+            return self._bag(bag), GroundTruth(lambda _, frame: truth.at(frame.stamp_ns or 0))
         if path.is_dir():
             raise PanolocError(f"{path}: the truth must be a table of images and their positions, or a bag")
         rows = _in_time_order(path, required=("latitude", "longitude"))
         truths = [_truth(row) for row, _ in rows]
+        log_columns([row for row, _ in rows], ("latitude", "longitude", "heading", "map", *_OF_A_FRAME))
         off_map = frozenset(number for number, (row, _) in enumerate(rows) if row.off_map)
         frames = [self._row(path, row, stamp_ns) for row, stamp_ns in rows]
         return Frames(frames, len(frames)), GroundTruth(lambda number, _: truths[number], off_map)
 
-    def _bag(self, path: Path) -> Frames:
-        from panoloc_core.inputs.bag_frames import BagFrames  # rosbags takes a while to load
-        from panoloc_core.inputs.bags import Bag
+    def _bag(self, bag: "Bag") -> Frames:
+        from panoloc_core.inputs.bag_frames import BagFrames
 
         lens, tilt_deg = self._calibrated or self._pinhole, (self._options.pitch_deg, self._options.roll_deg)
-        return BagFrames(Bag(path), self._config, lens, tilt_deg).frames()
+        return BagFrames(bag, self._config, lens, tilt_deg).frames()
 
     def _open(self, path: Path) -> Frames:
         if not path.exists():
             raise PanolocError(f"{path}: no such file or folder")
         if is_bag(path):
-            return self._bag(path)
+            from panoloc_core.inputs.bags import Bag
+
+            return self._bag(Bag(path))
         if path.is_dir():
             frames = [self._image(image, str(image)) for image in find_images(path)]
             if not frames:
                 raise PanolocError(f"{path}: no images in this folder")
         elif path.suffix.lower() in TABLE_SUFFIXES:
-            frames = [self._row(path, row, stamp_ns) for row, stamp_ns in _in_time_order(path)]
+            rows = _in_time_order(path)
+            log_columns([row for row, _ in rows], _OF_A_FRAME)
+            frames = [self._row(path, row, stamp_ns) for row, stamp_ns in rows]
         elif path.suffix.lower() in VIDEO_SUFFIXES:
             return self._video(path)
         else:
@@ -122,26 +131,7 @@ class FrameReader:
     def _video(self, path: Path) -> Frames:
         if not (lens := self._calibrated or self._pinhole):
             raise PanolocError(f"{path}: the field of view is unknown: give --hfov or --camera-info")
-        video, camera = cv2.VideoCapture(str(path.resolve())), self._mounted(lens)
-        if not video.isOpened():
-            raise PanolocError(f"{path}: cannot read the video")
-        total = max(int(video.get(cv2.CAP_PROP_FRAME_COUNT)), 0)
-        video.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
-
-        def frames() -> Iterator[Frame]:
-            for index in count():
-                found, bgr = video.read()
-                if not found:
-                    break
-                moment = Moment(video.get(cv2.CAP_PROP_POS_MSEC) / 1000, sequence=path)
-                yield Frame(
-                    f"{path}#{index}", partial(cv2.cvtColor, bgr, cv2.COLOR_BGR2RGB), camera, moment=moment
-                )
-            video.release()
-            if index < 0.95 * total - 1:  # the count is an estimate in some formats
-                yield failed_frame(f"{path}#{index}", f"the video breaks off after {index} of {total} frames")
-
-        return Frames(frames(), total or None)
+        return video_frames(path, self._mounted(lens))
 
 
 def _in_time_order(table: Path, required: tuple[str, ...] = ()) -> list[tuple[Row, int | None]]:
