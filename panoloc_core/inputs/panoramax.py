@@ -15,6 +15,7 @@ from urllib3 import Retry
 from panoloc_core import __version__
 from panoloc_core.errors import PanolocError, explain
 from panoloc_core.geometry.geodesy import check_position
+from panoloc_core.inputs.accuracy import SIGMAS_IN_95_CIRCLE, sigma_from_radius
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +38,7 @@ class Picture:
     angles_deg: tuple[float | None, ...]  # heading, pitch and roll
     author: str
     licence: str
+    sigma_m: float | None  # of the position, along one horizontal axis
 
     @property
     def is_open(self) -> bool:
@@ -84,6 +86,11 @@ class Server:
                 yield from self._items(part)
 
 
+def _sigma_m(accuracy: object) -> float | None:
+    """Panoramax's API calls it a 95% confidence interval in metres."""
+    return sigma_from_radius(accuracy, SIGMAS_IN_95_CIRCLE) if isinstance(accuracy, int | float) else None
+
+
 def _picture(item: dict[str, Any]) -> Picture | None:
     try:
         facts, assets = item["properties"], item["assets"]
@@ -106,6 +113,7 @@ def _picture(item: dict[str, Any]) -> Picture | None:
                 " and ".join(dict.fromkeys(producers or [facts.get("geovisio:producer") or ""])).split()
             ),
             str(facts.get("license") or ""),
+            _sigma_m(facts.get("quality:horizontal_accuracy")),
         )
     except (KeyError, TypeError, ValueError, AttributeError, PanolocError) as error:
         log.warning("Skipped the item %r, which is incomplete or garbled: %s", item.get("id"), explain(error))

@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 
 _MARKER = ".panoloc-fetch"
 _COLUMNS = ("image", "latitude", "longitude", "heading", "pitch", "roll", "author", "licence")
+_OPTIONAL_COLUMNS = ("sigma_m", "time")  # added to a table that lacks them
 _LONGEST_M = 100_000  # a box's diagonal
 _MOST_LISTED, _MOST_BYTES = 5_000_000, 200_000_000
 _AT_ONCE, _MOST_FAILURES = 2, 6
@@ -109,6 +110,7 @@ class _Folder:
                 raise PanolocError(
                     f"{self._table}: to go on, it needs commas and the columns {','.join(_COLUMNS)}"
                 )
+        self._columns += [column for column in _OPTIONAL_COLUMNS if column not in self._columns]
         self.settle()
         self.fetched = {*(path / _MARKER).read_text().split(), *(row["image"] for row in self._rows)}
 
@@ -119,7 +121,8 @@ class _Folder:
         """Before they are downloaded, so that no picture is ever without its credit."""
         for one in pictures:
             cells = one.name, one.latitude, one.longitude, *one.angles_deg, as_text(one.author), one.licence
-            self._rows.append(dict(zip(_COLUMNS, cells, strict=True)))
+            optional = one.sigma_m and round(one.sigma_m, 3), as_text(one.taken)
+            self._rows.append(dict(zip(_COLUMNS + _OPTIONAL_COLUMNS, cells + optional, strict=True)))
         self._write()
 
     def settle(self) -> None:

@@ -2,6 +2,7 @@ import io
 import json
 import threading
 import time
+from datetime import datetime, timezone
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
@@ -161,3 +162,19 @@ def test_mistakes_are_named(server, tmp_path):
         with pytest.raises(PanolocError, match=cause):
             parse_box(box)
     assert parse_box("179.99 -17 -179.99 -16.99")[2] == -179.99
+
+
+def test_accuracy_and_time_reach_the_panoramas_also_in_a_table_without_their_columns(server, tmp_path):
+    server.items = [item(server.url, "a", 0)]
+    fetch(server, tmp_path)
+    (row,) = read_csv(table := tmp_path / "positions.csv")
+    write_csv(table, [{name: cell for name, cell in row.items() if name not in ("sigma_m", "time")}])
+    server.items += [
+        item(server.url, "b", 20, **{"quality:horizontal_accuracy": 4.9}),
+        item(server.url, "c", 40),
+    ]
+    fetch(server, tmp_path)
+    found = read_panoramas(tmp_path, None, Skipped())
+    assert [one.sigma_m for one in found] == [None, pytest.approx(2, abs=0.01), None]
+    assert found[0].time_s is None
+    assert found[1].time_s == pytest.approx(datetime(2026, 5, 1, 10, tzinfo=timezone.utc).timestamp(), abs=1)
