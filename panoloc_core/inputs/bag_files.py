@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 def open_bag(path: Path, default_types: Typestore) -> AnyReader:
     """`default_types` serve bags that carry no type definitions."""
     files = sorted(one for one in path.iterdir() if one.suffix in BAG_SUFFIXES) if path.is_dir() else [path]
-    written = [file for file in files if file.stat().st_size] or files  # the last of a split may be empty
+    written = [file for file in files if _has_begun(file)] or files
     cut_mcaps = [file for file in written if file.suffix == ".mcap" and is_cut_mcap(file)]
     cut_databases = [file for file in written if file.suffix == ".db3" and is_cut_sqlite(file)]
     unfinished = [file for file in files if file not in written or file in cut_mcaps + cut_databases]
@@ -43,6 +43,12 @@ def open_bag(path: Path, default_types: Typestore) -> AnyReader:
         reader.close()
         raise PanolocError("it was cut off before any message was written whole")
     return reader
+
+
+def _has_begun(file: Path) -> bool:
+    """The last file of a split recording may be empty, or zeros where its data never reached the disk."""
+    with file.open("rb") as opened:
+        return any(opened.read(8))
 
 
 def _names_its_storage(metadata: Path) -> bool:

@@ -128,8 +128,12 @@ def test_what_a_bag_lacks_is_named(drive, tmp_path):
     with pytest.raises(PanolocError, match="no images"):
         read(write(tmp_path / "b", drive[0], "image"))
     file = tmp_path / "a/a.mcap"
-    file.write_bytes(file.read_bytes()[:5000])
-    with pytest.raises(PanolocError, match=r"a\.mcap: cannot read the bag"):
+    file.write_bytes(file.read_bytes()[:5000])  # the mounting is whole, and the first image is not
+    with pytest.raises(PanolocError, match=r"a\.mcap: no images"):
+        read(file)
+    assert list(Bag(file).types) == ["/tf_static"]
+    file.write_bytes(file.read_bytes()[:500])
+    with pytest.raises(PanolocError, match=r"a\.mcap: cannot read the bag: it was cut off before any"):
         read(file)
 
 

@@ -58,12 +58,13 @@ def test_an_mcap_cut_anywhere_gives_every_whole_message(tmp_path_factory, mcap, 
     assert file.stat().st_size == size
 
 
-def test_a_split_recording_that_ends_in_zeros_and_an_empty_file(tmp_path, caplog):
+@pytest.mark.parametrize("zeros", [0, 4096])
+def test_a_split_recording_that_ends_in_zeros_and_an_unwritten_file(tmp_path, caplog, zeros):
     first = written(tmp_path / "bag", numbers=range(3))
     data = written(tmp_path / "second", numbers=[4, 3, 5]).read_bytes()  # two arrived out of order
     summary = int.from_bytes(data[-28:-20], "little")
     first.with_name("bag_1.mcap").write_bytes(data[: summary - 13] + bytes(4096))
-    first.with_name("bag_2.mcap").touch()
+    first.with_name("bag_2.mcap").write_bytes(bytes(zeros))
     assert numbers_in(first.parent) == [0, 1, 2, 4, 3, 5]
     assert [record.args[0].name for record in caplog.records] == ["bag_1.mcap", "bag_2.mcap"]
     assert "cut off" in caplog.text
