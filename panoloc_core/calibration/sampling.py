@@ -34,7 +34,8 @@ class Sample:
 
 
 def sample_frames(inputs: Sequence[Path], config: Config) -> list[Sample]:
-    frames = FrameReader(CameraOptions(_ANY_HFOV_DEG), config).open(inputs)
+    # Without a placement, a bag's frames would come without their odometry.
+    frames = FrameReader(CameraOptions(_ANY_HFOV_DEG, placement=Placement()), config).open(inputs)
     runs, stride = dict[int, list[Sample]](), 1
     with about(inputs[0]):
         for number, frame in enumerate(_apart(_of_one_camera(track(frames, "Reading", frames.total)))):

@@ -46,7 +46,9 @@ class CalibrationParams:
     tried_frames: int = 5
     most_frames: int = 60  # the best ones, in the later passes
     most_passes: int = 5
-    converged: float = 0.01  # the change of `log_focal` and `radial` in a pass, and of the tilt in radians
+    converged: float = (
+        0.01  # a pass changes `log_focal`, `radial` and the pitch in radians less, or by a sigma
+    )
     least_inliers: int = 10
     least_frames: int = 6
     widest_sigma: float = 0.05  # of `log_focal`; a vaguer answer is no better than a data sheet's
@@ -135,12 +137,19 @@ def calibrate_camera(map_: Map, samples: list[Sample], config: Config) -> Camera
         solved = solve(samples, guess, f"Calibrating, pass {number}")
         _require_frames(solved, len(samples))
         log_focal, radial, pitch_deg, roll_deg = _medians(solved)
-        change = log_focal.value, radial.value, math.radians(pitch_deg.value - guess.pitch_deg)
+        # A distortion or a tilt that the frames cannot tell from none would only add their noise.
         focal = guess.focal * math.exp(log_focal.value)
-        guess = _Guess(focal, guess.radial + radial.value, pitch_deg.value, roll_deg.value)
-        if np.abs(change).max() < PARAMS.converged:
+        radial = radial._replace(value=guess.radial + radial.value)
+        radial, pitch_deg, roll_deg = map(_zero_if_doubtful, (radial, pitch_deg, roll_deg))
+        changes = (
+            log_focal.value,
+            radial.value - guess.radial,
+            math.radians(pitch_deg.value - guess.pitch_deg),
+        )
+        guess = _Guess(focal, radial.value, pitch_deg.value, roll_deg.value)
+        if (np.abs(changes) < np.maximum((log_focal.sigma, radial.sigma, 0), PARAMS.converged)).all():
             break
-        if len(solved) > PARAMS.most_frames:
+        if number > 1 or len(solved) > PARAMS.most_frames:  # a better lens may find more in the second pass
             samples = [frame.sample for frame in _best(solved, PARAMS.most_frames)]
 
     # What the last pass still changed is a doubt as well.
@@ -175,7 +184,8 @@ def _first_guess(solve: _FrameSolver, samples: list[Sample]) -> _Guess:
             "its frames are mirrored: they match the map with left and right swapped; flip them"
         )
     tried = [frame.sample for frame in _best(found, PARAMS.tried_frames)]
-    tried += samples[:: math.ceil(len(samples) / PARAMS.tried_frames)][: PARAMS.tried_frames - len(tried)]
+    others = [sample for sample in samples if not any(sample is known for known in tried)]
+    tried += others[:: len(others) // PARAMS.tried_frames + 1][: PARAMS.tried_frames - len(tried)]
 
     def inliers(guess: _Guess) -> int:
         try:
@@ -185,6 +195,10 @@ def _first_guess(solve: _FrameSolver, samples: list[Sample]) -> _Guess:
 
     hfov_deg = max(PARAMS.tried_hfovs_deg, key=lambda hfov_deg: inliers(pinhole(hfov_deg)))
     return max((pinhole(hfov_deg, pitch_deg) for pitch_deg in PARAMS.tried_pitches_deg), key=inliers)
+
+
+def _zero_if_doubtful(measured: Measured) -> Measured:
+    return measured._replace(value=0.0) if abs(measured.value) < measured.sigma else measured
 
 
 def _best(solved: list[_Solved], count: int) -> list[_Solved]:

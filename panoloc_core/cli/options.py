@@ -76,6 +76,8 @@ def _camera(text: str) -> object:
 Hfov = Annotated[
     float | None, _camera("Horizontal field of view in degrees, for frames without an hfov column.")
 ]
-CameraInfo = Annotated[Path | None, _camera("A ROS calibration file, for unrectified frames.")]
-Pitch = Annotated[float, _camera("Degrees by which the camera looks up.")]
-Roll = Annotated[float, _camera("Degrees by which the camera's right side is down.")]
+CameraInfo = Annotated[
+    Path | None, _camera("A calibration file of ROS, Kalibr or OpenCV, for unrectified frames.")
+]
+Pitch = Annotated[float | None, _camera("Degrees by which the camera looks up.")]
+Roll = Annotated[float | None, _camera("Degrees by which the camera's right side is down.")]

@@ -107,11 +107,13 @@ class BagFrames:
                 mount(self._calibrated(camera), self._first_mounting(image.header.frame_id))
             except PanolocError as error:
                 self.unmounted[camera.image] = str(error)
-                log.warning("%s: %s; its fixes are the camera's, not the vehicle's", camera.image, error)
+                if not (self._lens and self._lens.placement):
+                    log.warning("%s: %s; its fixes are the camera's, not the vehicle's", camera.image, error)
             else:
                 if any(self._tilt_deg):
                     log.warning(
-                        "%s: the bag gives its tilt, so --pitch and --roll are not used", camera.image
+                        "%s: the bag gives its tilt, so --pitch and --roll, or those of --camera-info, are not used",
+                        camera.image,
                     )
 
     def _first_mounting(self, frame: str) -> Array:

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from PIL import ExifTags
 
 from panoloc_core.errors import PanolocError, about
 from panoloc_core.geometry.camera import Camera
+from panoloc_core.geometry.mounting import Placement
 from panoloc_core.inputs.calibration_files import read_calibration
 from panoloc_core.inputs.images import open_image, upright_size
 
@@ -37,7 +39,13 @@ def read_camera(path: str | Path, topics: Sequence[str] = ()) -> Camera:
     Of a camchain with several cameras, the one that was calibrated on the image `topics`.
     """
     with about(path):
-        return camera_from_ros(*read_calibration(Path(path), topics))
+        size, matrix, model, distortion, mounting = read_calibration(Path(path), topics)
+        return replace(
+            camera_from_ros(size, matrix, model, distortion),
+            pitch_deg=mounting.get("pitch_deg", 0.0),
+            roll_deg=mounting.get("roll_deg", 0.0),
+            placement=Placement(yaw_deg=mounting["yaw_deg"]) if "yaw_deg" in mounting else None,
+        )
 
 
 def camera_from_exif(path: Path) -> Camera:

@@ -1,5 +1,6 @@
 """The calibration files of ROS, Kalibr and OpenCV."""
 
+import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ from panoloc_core.inputs.topics import CameraTopics
 
 _UNKNOWN = "not a ROS calibration file, nor one of Kalibr or OpenCV"
 _KALIBR_DISTORTIONS = {"radtan": "plumb_bob", "equidistant": "equidistant", "none": "plumb_bob"}
+_ANGLES = ("pitch_deg", "roll_deg", "yaw_deg")
 
 _Fields = dict[str, Any]
 
@@ -24,6 +26,7 @@ class Calibration(NamedTuple):
     matrix: list[float]  # 3x3, row by row
     model: str
     distortion: list[float]
+    mounting: dict[str, float]  # the angles that `panoloc calibrate` adds to a ROS file
 
 
 def read_calibration(path: Path, topics: Sequence[str]) -> Calibration:
@@ -47,7 +50,9 @@ def _calibration(size: Any, matrix: Any, model: Any, distortion: Any) -> Calibra
     width, height = map(int, size)
     if len(matrix) != 9:
         raise PanolocError(f"its camera matrix has {len(matrix)} numbers, not 9")
-    return Calibration((width, height), [*map(float, matrix)], str(model or ""), [*map(float, distortion)])
+    return Calibration(
+        (width, height), [*map(float, matrix)], str(model or ""), [*map(float, distortion)], {}
+    )
 
 
 def _load_yaml(text: str) -> _Fields:
@@ -83,12 +88,16 @@ def _first(fields: _Fields, *names: str) -> Any:
 
 def _from_ros(fields: _Fields) -> Calibration:
     """A file and a message name the same fields differently."""
-    return _calibration(
+    lens = _calibration(
         (_first(fields, "image_width", "width"), _first(fields, "image_height", "height")),
         _first(fields, "camera_matrix", "k"),
         fields.get("distortion_model"),
         _first(fields, "distortion_coefficients", "d"),
     )
+    mounting = {name: float(angle) for name, angle in (fields.get("mounting") or {}).items()}
+    if not (mounting.keys() <= set(_ANGLES) and all(map(math.isfinite, mounting.values()))):
+        raise PanolocError(f"its mounting takes only {', '.join(_ANGLES)}, as numbers")
+    return lens._replace(mounting=mounting)
 
 
 def _from_opencv(fields: _Fields) -> Calibration:

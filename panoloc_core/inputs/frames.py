@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from panoloc_core.config import Config
 from panoloc_core.errors import PanolocError, UnreadableImageError, about
 from panoloc_core.geometry.camera import Camera
+from panoloc_core.geometry.mounting import Placement
 from panoloc_core.inputs.calibration import camera_from_exif, read_camera
 from panoloc_core.inputs.frame import BAG_SUFFIXES, Frame, Frames, GroundTruth, Truth
 from panoloc_core.inputs.images import find_images, read_rgb
@@ -42,8 +43,9 @@ class CameraOptions:
 
     hfov_deg: float | None = None
     camera_info: Path | None = None
-    pitch_deg: float = 0.0
-    roll_deg: float = 0.0
+    pitch_deg: float | None = None  # by default the calibration file's, or level
+    roll_deg: float | None = None
+    placement: Placement | None = None  # of a pinhole camera that has no transform
 
 
 class FrameReader:
@@ -56,6 +58,7 @@ class FrameReader:
         topics = self._config.camera_topics
         self._calibrated = read_camera(options.camera_info, topics) if options.camera_info else None
         self._pinhole = None if options.hfov_deg is None else Camera.from_hfov(options.hfov_deg)
+        self._pinhole = self._pinhole and replace(self._pinhole, placement=options.placement)
 
     def open(self, inputs: Sequence[Path]) -> Frames:
         """Every input is checked before the first frame is decoded."""
@@ -83,8 +86,8 @@ class FrameReader:
     def _bag(self, bag: "Bag") -> Frames:
         from panoloc_core.inputs.bag_frames import BagFrames
 
-        lens, tilt_deg = self._calibrated or self._pinhole, (self._options.pitch_deg, self._options.roll_deg)
-        return BagFrames(bag, self._config, lens, tilt_deg).frames()
+        lens = self._calibrated or self._pinhole
+        return BagFrames(bag, self._config, lens, self._tilt_deg(lens)).frames()
 
     def _open(self, path: Path) -> Frames:
         if not path.exists():
@@ -126,7 +129,16 @@ class FrameReader:
         return Frame(name, partial(read_rgb, path), camera)
 
     def _mounted(self, camera: Camera) -> Camera:
-        return replace(camera, pitch_deg=self._options.pitch_deg, roll_deg=self._options.roll_deg)
+        pitch_deg, roll_deg = self._tilt_deg(camera)
+        return replace(camera, pitch_deg=pitch_deg, roll_deg=roll_deg)
+
+    def _tilt_deg(self, lens: Camera | None) -> tuple[float, float]:
+        own_pitch_deg, own_roll_deg = (lens.pitch_deg, lens.roll_deg) if lens else (0.0, 0.0)
+        pitch_deg, roll_deg = self._options.pitch_deg, self._options.roll_deg
+        return (
+            own_pitch_deg if pitch_deg is None else pitch_deg,
+            own_roll_deg if roll_deg is None else roll_deg,
+        )
 
     def _video(self, path: Path) -> Frames:
         if not (lens := self._calibrated or self._pinhole):

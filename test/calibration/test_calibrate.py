@@ -1,14 +1,14 @@
-from dataclasses import replace
 
 import cv2
 import numpy as np
 import pytest
 import yaml
 
-from panoloc_core import Camera, Config, PanolocError, Placement, read_camera
+from panoloc_core import Camera, Config, PanolocError, read_camera
 from panoloc_core.calibration.sampling import Sample, sample_frames
 from panoloc_core.calibration.solver import calibrate_camera
 from panoloc_core.geometry.rotations import level_from_camera
+from panoloc_core.inputs.frames import CameraOptions, FrameReader
 from panoloc_core.inputs.images import encode_jpeg, read_rgb
 from panoloc_core.town import bag
 from panoloc_core.town.dataset import drifting_odometry, drive_stations
@@ -33,8 +33,8 @@ def through_another_lens(rgb):
 
 
 def test_a_drive_gives_the_lens_the_mounting_and_the_odometrys_scale(demo, town, tmp_path):
-    stated = replace(Camera.from_hfov(110).resized(*SIZE), placement=Placement(up_m=1.8))
-    records, stations = [bag.mounting_record("camera", stated)], drive_stations(town)[:14]
+    stated = Camera.from_hfov(110).resized(*SIZE)
+    records, stations = [], drive_stations(town)[:14]  # with no transform
     for number, (x_m, y_m, yaw_rad) in enumerate(drifting_odometry(stations)):
         time_ns = bag.START_NS + number * bag.PERIOD_NS
         jpeg = encode_jpeg(through_another_lens(read_rgb(demo / f"town/drive/{number:04}.jpg")), 95)
@@ -50,6 +50,11 @@ def test_a_drive_gives_the_lens_the_mounting_and_the_odometrys_scale(demo, town,
     assert saved["mounting"] == pytest.approx({"pitch_deg": 4, "roll_deg": -2, "yaw_deg": 6}, abs=1)
     assert saved["odometry_scale"] == pytest.approx(1 / 1.2 / 1.02, rel=0.02)
     assert said.count("±") == 6
+
+    frame = next(iter(FrameReader(CameraOptions(camera_info=out, roll_deg=0)).open([tmp_path / "bag"])))
+    assert frame.moment.odometry
+    camera = frame.camera
+    assert (camera.pitch_deg, camera.roll_deg, camera.placement.yaw_deg) == pytest.approx((4, 0, 6), abs=1)
 
 
 def test_a_vehicle_that_stands_cannot_tell(demo, localizer):
