@@ -112,7 +112,7 @@ class BagFrames:
             else:
                 if any(self._tilt_deg):
                     log.warning(
-                        "%s: the bag gives its tilt, so --pitch and --roll, or those of --camera-info, are not used",
+                        "%s: the bag gives its tilt, so --pitch, --roll and a calibration's are not used",
                         camera.image,
                     )
 

@@ -52,7 +52,7 @@ class MirrorWatch:
         self._votes: dict[int, bool] = {}  # by panorama, so that standing at one place is one vote
 
     def add(self, scored: ScoredCandidates) -> bool:
-        """Whether this frame may be mirrored, by its own tokens or by the frames before it."""
+        """Whether this frame may be mirrored, by its own tokens and those of the frames before it."""
         own = scored.agreements[: scored.own]
         lead = math.log(scored.mirrored_agreement / own.max())
         if abs(lead) > PARAMS.mirrored_lead:
@@ -61,7 +61,7 @@ class MirrorWatch:
             self._votes[panorama] = lead > 0
             if len(self._votes) > PARAMS.mirror_places:
                 del self._votes[next(iter(self._votes))]
-        return lead > PARAMS.mirrored_lead or self._mirrored_votes > len(self._votes) / 2
+        return self._mirrored_votes >= max(len(self._votes) / 2, 1)
 
     @property
     def is_mirrored(self) -> bool:
