@@ -19,6 +19,9 @@ _CLEARLY_WRONG = (
     0.12  # a `log_focal` that one frame alone shows, if it also gains this many times the inliers
 )
 _MORE_INLIERS = 1.2
+# The odometry is checked only against a pose that has this share of its frame's probability this near it.
+# With 0.8, the houses of a terrace still passed for a wrong scale.
+_UNAMBIGUOUS, _SAME_HOUSE_M = 0.95, 4.0
 _REMOUNTED_DEG = 10.0  # the tracker follows a smaller correction by itself
 
 
@@ -69,7 +72,8 @@ class CameraMonitor:
         verdict = self._check_lens(retrieval, estimate, pose)
         if moment and not verdict.withheld:
             stated = self._stated.placement or Placement()
-            self._odometry.add(pose, estimate.confidence, moment, stated)
+            if estimate.shares @ (estimate.frame.apart_m[estimate.best] < _SAME_HOUSE_M) >= _UNAMBIGUOUS:
+                self._odometry.add(pose, estimate.confidence, moment, stated)
             turned_deg = (
                 stated.yaw_deg if self.yaw_deg is None else self.yaw_deg
             ) - estimate.placement.yaw_deg
