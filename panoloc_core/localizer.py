@@ -113,9 +113,10 @@ class Localizer:
             self._sequences[moment.sequence].restart()
         measurement = replace(measurement, sigma_m=math.hypot(measurement.sigma_m, verdict.sigma_m))
         fix = self._publisher.fix(measurement, confidence, estimate.frame.scored, retrieval)
+        problem = self._health.report(monitor, moment) or verdict.suspicion
         if verdict.withheld:
             fix = replace(fix, status="no_fix", confidence=0.0)
-        return replace(fix, tracked=tracked, places=places, problem=self._health.report(monitor, moment))
+        return replace(fix, tracked=tracked, places=places, problem=problem)
 
     def hint(
         self,

@@ -132,10 +132,7 @@ class VerificationNode(PanolocNode):
         self._frame_s, self._problem = time.monotonic(), f"bad input: {problem}"
 
     def _set_ups(self) -> dict[str, Health]:
-        return {
-            f"set-up of {camera}": Health(ERROR, fault) if fault else Health(OK, "ok")
-            for camera, fault in self._faults.items()
-        }
+        return {f"set-up of {camera}": _of_fault(fault) for camera, fault in self._faults.items()}
 
     def _health(self) -> Health:
         now_s = time.monotonic()
@@ -146,8 +143,14 @@ class VerificationNode(PanolocNode):
             return Health(ERROR, self._problem)
         if now_s - self._fix_s > SILENCE_S:
             if fault := next(filter(None, self._faults.values()), ""):
-                return Health(ERROR, fault, values)
+                return _of_fault(fault)
             return Health(WARN, "off the map: no recent frame matches it well enough for a fix", values)
         if self._latency_s > self._config.max_latency_s:
             return Health(WARN, f"too slow: {self._latency_s:.2f} s from image to fix", values)
         return Health(OK, "ok", values)
+
+
+def _of_fault(fault: str) -> Health:
+    if not fault:
+        return Health(OK, "ok")
+    return Health(WARN if fault.startswith("suspected") else ERROR, fault)

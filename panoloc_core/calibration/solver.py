@@ -26,7 +26,7 @@ from panoloc_core.maps.map import Map
 from panoloc_core.progress import track
 from panoloc_core.runtime.threads import limit_threads
 from panoloc_core.tracking.health.lens import PARAMS as LENS_WATCH
-from panoloc_core.tracking.health.lens import robust_mean
+from panoloc_core.tracking.health.lens import is_same_place, robust_mean
 from panoloc_core.tracking.health.odometry import Steps, split_ratio
 from panoloc_core.tracking.health.pictures import MirrorWatch
 
@@ -134,7 +134,7 @@ def calibrate_camera(map_: Map, samples: list[Sample], config: Config) -> Camera
     solve = _FrameSolver(map_, config)
     guess = _first_guess(solve, samples)
     for number in range(1, PARAMS.most_passes + 1):
-        solved = solve(samples, guess, f"Calibrating, pass {number}")
+        solved = _one_for_each_place(solve(samples, guess, f"Calibrating, pass {number}"))
         _require_frames(solved, len(samples))
         log_focal, radial, pitch_deg, roll_deg = _medians(solved)
         # A distortion or a tilt that the frames cannot tell from none would only add their noise.
@@ -149,7 +149,7 @@ def calibrate_camera(map_: Map, samples: list[Sample], config: Config) -> Camera
         guess = _Guess(focal, radial.value, pitch_deg.value, roll_deg.value)
         if (np.abs(changes) < np.maximum((log_focal.sigma, radial.sigma, 0), PARAMS.converged)).all():
             break
-        if number > 1 or len(solved) > PARAMS.most_frames:  # a better lens may find more in the second pass
+        if number == 2 or len(solved) > PARAMS.most_frames:  # a better lens may find more in the second pass
             samples = [frame.sample for frame in _best(solved, PARAMS.most_frames)]
 
     # What the last pass still changed is a doubt as well.
@@ -183,7 +183,7 @@ def _first_guess(solve: _FrameSolver, samples: list[Sample]) -> _Guess:
         raise PanolocError(
             "its frames are mirrored: they match the map with left and right swapped; flip them"
         )
-    tried = [frame.sample for frame in _best(found, PARAMS.tried_frames)]
+    tried = [frame.sample for frame in _best(_one_for_each_place(found), PARAMS.tried_frames)]
     others = [sample for sample in samples if not any(sample is known for known in tried)]
     tried += others[:: len(others) // PARAMS.tried_frames + 1][: PARAMS.tried_frames - len(tried)]
 
@@ -207,13 +207,19 @@ def _best(solved: list[_Solved], count: int) -> list[_Solved]:
     return [solved[row] for row in np.sort(rows)]
 
 
+def _one_for_each_place(solved: list[_Solved]) -> list[_Solved]:
+    """A vehicle that stands would otherwise repeat one frame's errors."""
+    kept: list[_Solved] = []
+    for frame in solved:
+        if not any(is_same_place(frame.pose, earlier.pose) for earlier in kept):
+            kept.append(frame)
+    return kept
+
+
 def _require_frames(solved: list[_Solved], tried: int) -> None:
-    places = {
-        tuple(np.append(frame.pose.ecef_m / 2, frame.pose.heading_deg / 20).round()) for frame in solved
-    }
-    if len(places) < PARAMS.least_frames:
+    if len(solved) < PARAMS.least_frames:
         raise PanolocError(
-            f"it cannot tell the lens: {len(places)} of the {tried} frames tried show different places of "
+            f"it cannot tell the lens: {len(solved)} of the {tried} frames tried show different places of "
             f"the map clearly, and {PARAMS.least_frames} are needed; drive farther on the map, by daylight"
         )
 
@@ -233,7 +239,7 @@ def _yaw_and_scale(solved: list[_Solved]) -> tuple[Measured | None, Measured | N
     ratio, agree = steps.consensus()
     if agree.sum() < max(PARAMS.least_steps, len(agree) / 2):
         return None, None
-    scale, yaw_deg = split_ratio(ratio, steps, stated.yaw_deg)
+    scale, yaw_deg = split_ratio(ratio, float(steps.measured.real.sum()), stated.yaw_deg)
     # The steps overlap, so there are only as many independent errors as poses, and neighbours share theirs.
     misses: Array = (steps.seen / (ratio * steps.measured + 1e-9) - 1)[agree]
     independent = max(min(len(poses), int(agree.sum())) / 3, 1)

@@ -103,7 +103,7 @@ def predict(belief: Belief, travel: Travel, setup: FilterSetup) -> Belief:
 
     moving_s = 0.0 if travel.view.standing else longest_s
     slipped = 0.5 if travel.too_fast else -np.expm1(-FILTER.slip_per_s[blind] * moving_s)
-    uneven = blind * FILTER.uneven_step * travel.view.novelty**2
+    uneven = blind * FILTER.uneven_step * travel.view.seen_novelty**2
     carried = -np.expm1(-FILTER.carried_per_s[blind] * moving_s)
     entered = -np.expm1(-FILTER.enters_per_m * travel.distance_m) * belief.off_map
     left = -np.expm1(-FILTER.leaves_per_m * travel.distance_m) * belief.anywhere

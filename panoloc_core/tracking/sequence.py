@@ -81,7 +81,7 @@ class TrackedSequence:
         self._lagging_since_s.clear()
 
         memory = self._views.setdefault(now.camera, ViewMemory())
-        view = ViewChange(novelty=1.0) if tokens is None else memory.change(tokens, now.time_s)
+        view = ViewChange(novelty=1.0, unseen=True) if tokens is None else memory.change(tokens, now.time_s)
         view = replace(self._with_other_sensors(now, view), odometry_scale=odometry_scale)
         belief = self.tracker.predict(now, view)
         self._hint_until_s = min(self._hint_until_s, now.time_s + SEQUENCE.hint_s)
@@ -90,7 +90,7 @@ class TrackedSequence:
 
     def _with_other_sensors(self, now: Moment, view: ViewChange) -> ViewChange:
         """A covered camera seems to stand, and so does stuck odometry. The other cameras tell."""
-        if not view.standing:
+        if not (view.standing or view.unseen):
             self._moving_at_s[now.camera] = now.time_s
         others_s = (time_s for camera, time_s in self._moving_at_s.items() if camera != now.camera)
         standing = view.standing and now.time_s - max(others_s, default=-math.inf) > SEQUENCE.late_s
@@ -98,7 +98,7 @@ class TrackedSequence:
         step = now.since(self._stood_since) if self._stood_since else None
         if standing or step is None or np.abs(step).max() > SEQUENCE.still_within:
             self._stood_since, self._views_while_standing = now, 0.0
-        self._views_while_standing += view.novelty
+        self._views_while_standing += view.seen_novelty
         stuck = self._views_while_standing > SEQUENCE.stuck_after_views
         return replace(view, standing=standing, odometry_stuck=stuck)
 

@@ -40,11 +40,16 @@ class ViewChange:
     standing: bool = False
     odometry_stuck: bool = False  # it has stood still through one new view after another
     revisited: bool = False  # it saw the same before, and something else in between
+    unseen: bool = False  # the frame was unusable, so its novelty is only assumed
     odometry_scale: float = 1.0  # what its steps are to be multiplied by; zero if they cannot be used
+
+    @property
+    def seen_novelty(self) -> float:
+        return 0.0 if self.unseen else self.novelty
 
     def longest_s(self, seconds: float) -> float:
         """For how long the vehicle may have driven between two frames whose stamps are that far apart."""
-        return max(abs(seconds), TRAVEL.new_view_s * self.novelty)
+        return max(abs(seconds), TRAVEL.new_view_s * self.seen_novelty)
 
 
 @dataclass(frozen=True)

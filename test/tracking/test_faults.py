@@ -83,6 +83,10 @@ def test_what_can_be_measured_is_corrected(drive, fault, cause):
         assert abs(wrap_deg(fix.vehicle_heading_deg - station.heading_deg)) < 3
 
 
+def test_the_tracked_pose_outlasts_a_frozen_camera_and_a_stop(drive):
+    assert all(fix.tracked for fix, _ in drive(last_picture=5, last_move=8))
+
+
 def test_the_table_names_the_cause(demo, localizer, tmp_path):
     load = partial(read_rgb, demo / "town/drive/0002.jpg")
     frames = [

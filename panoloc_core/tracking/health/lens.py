@@ -24,7 +24,10 @@ class LensWatchParams:
     least_sigma: float = 0.03  # of one measurement's `log_focal`: the error of the map's scale round it
     # A lens is wrong if its `log_focal` is over this, and over three sigmas. Less moves a pose under 1.5 m.
     wrong: float = 0.07
-    checked_every: int = 20  # frames, once it is settled; a check costs about a tenth of a frame
+    # One frame alone shows a wrong lens by a `log_focal` over this that gains this many times the inliers.
+    clearly_wrong: float = 0.12
+    more_inliers: float = 1.2
+    checked_every: int = 8  # frames, once it is settled as stated; a check costs about a tenth of a frame
     unsettled_sigmas: float = 2.0  # until then, the pose that a frame's own lens gives is within this many
 
 
@@ -57,11 +60,19 @@ class LensWatch:
         if pose.inliers < PARAMS.least_inliers or confidence < PARAMS.least_confidence:
             return False
         self._skipped += 1
-        return not self.is_settled or self._skipped >= PARAMS.checked_every
+        return self.is_wrong or not self.is_settled or self._skipped >= PARAMS.checked_every
+
+    def fits_far_better(self, measured: LensMeasurement, pose: Hypothesis) -> bool:
+        """Than the lens in use, with which that pose was solved."""
+        differs = abs(measured.error.log_focal - self.error.log_focal) > PARAMS.clearly_wrong
+        return differs and measured.inliers > PARAMS.more_inliers * pose.inliers
 
     def add(self, measured: LensMeasurement, pose: Hypothesis) -> None:
         self._skipped = 0
-        if self._last_pose and _same_place(self._last_pose, pose):
+        if self.is_settled and self.fits_far_better(measured, pose):  # it was zoomed, or is another camera
+            self.is_settled = False
+            self._measured.clear()
+        if self._last_pose and is_same_place(self._last_pose, pose):
             return
         self._last_pose = pose
         self._measured.append(measured)
@@ -74,12 +85,12 @@ class LensWatch:
             self.error = LensError(log_focal, radial)
             if has_moved:  # those that started from a poor guess fell short of the truth
                 self._measured.clear()
-        elif abs(log_focal) < PARAMS.wrong / 2 and len(values) >= PARAMS.settled_from:
+        elif len(values) >= PARAMS.settled_from and abs(log_focal) < PARAMS.wrong:
             self.error = NO_LENS_ERROR
         agrees = abs(log_focal - self.error.log_focal) < PARAMS.wrong and sigma < PARAMS.wrong / 2
         self.is_settled = agrees and len(self._measured) >= PARAMS.settled_from
 
 
-def _same_place(a: Hypothesis, b: Hypothesis) -> bool:
+def is_same_place(a: Hypothesis, b: Hypothesis) -> bool:
     turned_deg = abs(wrap_deg(a.heading_deg - b.heading_deg))
     return bool(distance_m(a.ecef_m, b.ecef_m) < PARAMS.new_place_m and turned_deg < PARAMS.new_place_deg)

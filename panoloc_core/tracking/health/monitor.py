@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from panoloc_core.estimation.estimator import Estimate
-from panoloc_core.estimation.hypotheses import Hypothesis, lens_of
+from panoloc_core.estimation.hypotheses import lens_of
 from panoloc_core.estimation.retrieval import Retrieval
 from panoloc_core.geometry.mounting import Placement
 from panoloc_core.geometry.rotations import wrap_deg
@@ -15,14 +15,11 @@ from panoloc_core.tracking.health.odometry import OdometryWatch
 from panoloc_core.tracking.health.pictures import FreezeWatch, MirrorWatch
 
 _MEASURE_IT = "'panoloc calibrate' measures it"
-_CLEARLY_WRONG = (
-    0.12  # a `log_focal` that one frame alone shows, if it also gains this many times the inliers
-)
-_MORE_INLIERS = 1.2
 # The odometry is checked only against a pose that has this share of its frame's probability this near it.
 # With 0.8, the houses of a terrace still passed for a wrong scale.
 _UNAMBIGUOUS, _SAME_HOUSE_M = 0.95, 4.0
 _REMOUNTED_DEG = 10.0  # the tracker follows a smaller correction by itself
+_WORTH_A_REASON = 0.8  # a frame's confidence; a weaker one would hardly have had a fix
 
 
 @dataclass(frozen=True)
@@ -30,77 +27,66 @@ class Verdict:
     """On one frame."""
 
     withheld: bool = False  # it gives no fix, and the tracker takes it for blind
+    suspicion: str = ""  # why, where no fault can be named yet
     sigma_m: float = 0.0  # what a lens that is not settled adds to its fix's
     remounted: bool = False  # from the next frame on, the camera is taken to face another way
 
 
 class CameraMonitor:
-    """Of one camera in one sequence."""
+    """Of one camera in one sequence. Each frame goes through `corrected`, and then `check`."""
 
     def __init__(self) -> None:
         self._freeze, self._mirror = FreezeWatch(), MirrorWatch()
         self._lenses = Recent(LensWatch)  # photos may have several
-        self._odometry = OdometryWatch()
+        self.odometry = OdometryWatch()
         self.is_frozen = False
         self.logged: set[str] = set()  # the causes that have been
-
-    @property
-    def odometry_scale(self) -> float:
-        """What the tracker is to multiply the odometry's steps by, or zero if it must not use them."""
-        watch = self._odometry
-        return 0.0 if watch.is_doubted or watch.is_stuck or watch.turns_wrong_way else watch.scale
-
-    @property
-    def yaw_deg(self) -> float | None:
-        """Of the mounting, if the stated one is wrong."""
-        return self._odometry.yaw_deg
 
     def corrected(self, retrieval: Retrieval, moment: Moment | None, tracked_speed_mps: float) -> Retrieval:
         """A new frame, with the lens and the mounting that the frames before it showed."""
         self.is_frozen = bool(moment and self._freeze.is_frozen(retrieval.tokens, moment, tracked_speed_mps))
         self._stated = camera = retrieval.camera
         self._lens = self._lenses[replace(camera, pitch_deg=0, roll_deg=0, placement=None)]
-        if self.yaw_deg is not None:
-            camera = replace(camera, placement=replace(camera.placement or Placement(), yaw_deg=self.yaw_deg))
+        self.odometry.restate(placement := camera.placement or Placement())
+        if self.odometry.yaw_deg is not None:
+            camera = replace(camera, placement=replace(placement, yaw_deg=self.odometry.yaw_deg))
         return replace(retrieval, camera=camera, lens_error=self._lens.error)
 
     def check(self, retrieval: Retrieval, estimate: Estimate, moment: Moment | None) -> Verdict:
         """Learn from that frame, once it has been estimated."""
-        if self.is_frozen or self._mirror.add(estimate.frame.scored):
+        if self.is_frozen:
             return Verdict(withheld=True)
-        pose = estimate.frame.poses[estimate.best]
-        verdict = self._check_lens(retrieval, estimate, pose)
-        if moment and not verdict.withheld:
-            stated = self._stated.placement or Placement()
-            if estimate.shares @ (estimate.frame.apart_m[estimate.best] < _SAME_HOUSE_M) >= _UNAMBIGUOUS:
-                self._odometry.add(pose, estimate.confidence, moment, stated)
-            turned_deg = (
-                stated.yaw_deg if self.yaw_deg is None else self.yaw_deg
-            ) - estimate.placement.yaw_deg
-            return replace(verdict, remounted=abs(wrap_deg(turned_deg)) > _REMOUNTED_DEG)
-        return verdict
+        if self._mirror.add(estimate.frame.scored):
+            return _suspected(
+                "mirrored camera: the frames fit the map better with left and right swapped", estimate
+            )
+        verdict = self._check_lens(retrieval, estimate)
+        if not moment or verdict.withheld:
+            return verdict
+        if estimate.shares @ (estimate.frame.apart_m[estimate.best] < _SAME_HOUSE_M) >= _UNAMBIGUOUS:
+            self.odometry.add(estimate.frame.poses[estimate.best], estimate.confidence, moment)
+        turned_deg = wrap_deg(self.odometry.yaw_in_use_deg - estimate.placement.yaw_deg)
+        return replace(verdict, remounted=abs(turned_deg) > _REMOUNTED_DEG)
 
-    def _check_lens(self, retrieval: Retrieval, estimate: Estimate, pose: Hypothesis) -> Verdict:
-        watch, used = self._lens, retrieval.lens_error
-        was_settled = watch.is_settled
+    def _check_lens(self, retrieval: Retrieval, estimate: Estimate) -> Verdict:
+        watch, pose = self._lens, estimate.frame.poses[estimate.best]
         if not watch.wants(pose, estimate.confidence):
             # The candidates were found with the stated lens, so only a well solved pose is free of its error.
-            return Verdict(withheld=watch.is_wrong and pose.inliers < lens_watch.PARAMS.least_inliers)
+            return Verdict(withheld=watch.is_wrong)
         measured = lens_of(estimate.database, retrieval, estimate.frame.scored, pose)
+        was_settled, fits_far_better = watch.is_settled, watch.fits_far_better(measured, pose)
         watch.add(measured, pose)
-        if was_settled:
+        if fits_far_better or (watch.is_wrong and not was_settled):
+            return _suspected(
+                f"wrong field of view: another fits this frame far better; {_MEASURE_IT}", estimate
+            )
+        if was_settled and not watch.is_wrong:
             return Verdict()
-        fits_far_better = (
-            abs(measured.error.log_focal - used.log_focal) > _CLEARLY_WRONG
-            and measured.inliers > _MORE_INLIERS * pose.inliers
-        )
-        return Verdict(
-            fits_far_better or watch.is_wrong, measured.shift_m / lens_watch.PARAMS.unsettled_sigmas
-        )
+        return Verdict(sigma_m=measured.shift_m / lens_watch.PARAMS.unsettled_sigmas)
 
     def faults(self) -> list[str]:
         """Each reads "cause: detail"."""
-        odometry, faults = self._odometry, []
+        odometry, faults = self.odometry, []
         if self.is_frozen:
             faults.append("frozen camera: its picture stays the same while the vehicle drives on")
         if self._mirror.is_mirrored:
@@ -121,9 +107,13 @@ class CameraMonitor:
             )
         elif odometry.scale != 1:
             faults.append(f"odometry at the wrong scale: its steps are multiplied by {odometry.scale:.2f}")
-        if self.yaw_deg is not None:
+        if odometry.yaw_deg is not None:
             faults.append(
-                f"wrong mounting: by the odometry, the camera's yaw is about {self.yaw_deg:.0f}°, "
+                f"wrong mounting: by the odometry, the camera's yaw is about {odometry.yaw_deg:.0f}°, "
                 f"which is used; {_MEASURE_IT}"
             )
         return faults
+
+
+def _suspected(fault: str, estimate: Estimate) -> Verdict:
+    return Verdict(True, f"suspected {fault}" if estimate.confidence >= _WORTH_A_REASON else "")

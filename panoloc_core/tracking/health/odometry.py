@@ -7,7 +7,7 @@ its own frame, is the odometry's times `scale * exp(-i * yaw)`, where `yaw` is t
 import cmath
 import math
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -37,6 +37,8 @@ class OdometryParams:
     # the set-up has been borne out, as a few houses of a terrace may fit a wrong scale.
     steps_against: tuple[int, int] = (1, 6)
     verifying_share: float = 0.75  # of them, that bear a set-up out; short steps fit one that is a third off
+    panned_deg: float = 1.0
+    doubted_s: float = 20.0  # after first steps that disagree, unless later ones settle it
     stuck_m: float = 0.1  # by the odometry, while the camera's poses went from place to place to place
     least_share: float = 0.5  # of all the steps, that must agree on it
 
@@ -103,13 +105,14 @@ def takes_part(pose: Hypothesis, confidence: float, last: Hypothesis | None) -> 
     return is_sure and not (last and distance_m(last.ecef_m, pose.ecef_m) < PARAMS.spacing_m)
 
 
-def split_ratio(ratio: complex, steps: Steps, stated_yaw_deg: float) -> tuple[float, float]:
+def split_ratio(ratio: complex, forward_m: float, stated_yaw_deg: float) -> tuple[float, float]:
     """The odometry's scale, which is negative if it is reversed, and the mounting's yaw in degrees.
 
-    Reversed odometry and a mounting that is 180° off give the same ratio. Vehicles mostly drive forward.
+    Reversed odometry and a mounting that is 180° off give the same ratio. Vehicles mostly drive forward, so
+    the sign of `forward_m`, the odometry's sum over the whole drive, tells which it is.
     """
     yaw_deg = -math.degrees(cmath.phase(ratio))
-    if steps.measured.real.sum() < 0 and abs(wrap_deg(yaw_deg - stated_yaw_deg)) > 90:
+    if forward_m < 0 and abs(wrap_deg(yaw_deg - stated_yaw_deg)) > 90:
         return -abs(ratio), wrap_deg(yaw_deg + 180)
     return abs(ratio), yaw_deg
 
@@ -124,36 +127,55 @@ class OdometryWatch:
     """Of one camera."""
 
     def __init__(self) -> None:
+        self.stated = Placement()
+        self._forward_m = 0.0
         self.scale = 1.0  # what the odometry's steps are to be multiplied by
         self.yaw_deg: float | None = None  # of the mounting, where the stated one is wrong
         self.turns_wrong_way = False
         self.is_stuck = False
-        self.is_doubted = False  # no steps have borne it out yet, and the last ones speak against it
-        self._verified = False
+        self.doubted_until_s = -math.inf  # no steps have borne it out yet, and the last ones speak against it
+        self.is_verified = False
         self._poses: deque[tuple[Hypothesis, Moment]] = deque(maxlen=PARAMS.poses)
 
-    def add(self, pose: Hypothesis, confidence: float, now: Moment, stated: Placement) -> None:
+    @property
+    def yaw_in_use_deg(self) -> float:
+        return self.stated.yaw_deg if self.yaw_deg is None else self.yaw_deg
+
+    def restate(self, stated: Placement) -> None:
+        """The mounting that the next frame comes with. A camera that was panned is checked anew."""
+        if abs(wrap_deg(stated.yaw_deg - self.stated.yaw_deg)) > PARAMS.panned_deg:
+            self.stated, self.yaw_deg = stated, None
+            self._poses.clear()
+        self.stated = replace(stated, yaw_deg=self.stated.yaw_deg)
+
+    def add(self, pose: Hypothesis, confidence: float, now: Moment) -> None:
+        stated = self.stated
         if self._poses and now.time_s < self._poses[-1][1].time_s:
             self._poses.clear()
+            self.doubted_until_s = -math.inf
         if not (now.odometry and takes_part(pose, confidence, self._poses[-1][0] if self._poses else None)):
             return
+        if self._poses and (step := now.since(self._poses[-1][1])):
+            self._forward_m += float(np.clip(step[0], -PARAMS.longest_m, PARAMS.longest_m))
         self._poses.append((pose, now))
         self.is_stuck = len(self._poses) > 2 and _is_stuck(*self._poses[-3], pose, now)
         steps = Steps.among([*self._poses], stated)
         if (right := steps.turns_fit(1).sum()) + (wrong := steps.turns_fit(-1).sum()) >= PARAMS.least_steps:
             self.turns_wrong_way = bool(wrong > 2 * right)
 
-        yaw_deg = stated.yaw_deg if self.yaw_deg is None else self.yaw_deg
-        for_it = steps.agree(self.scale * cmath.exp(-1j * math.radians(yaw_deg)))
+        for_it = steps.agree(self.scale * cmath.exp(-1j * math.radians(self.yaw_in_use_deg)))
         ratio, agree = steps.consensus()
         most_agree = agree.sum() >= max(PARAMS.least_steps, PARAMS.least_share * len(agree))
         against = steps.count_without_a_pose(agree & ~for_it)
-        outvoted = against >= max(PARAMS.steps_against[self._verified], (for_it & ~agree).sum() + 1)
+        outvoted = against >= max(PARAMS.steps_against[self.is_verified], (for_it & ~agree).sum() + 1)
         refines = (self.scale != 1 or self.yaw_deg is not None) and (agree & for_it).sum() > agree.sum() / 2
         if adopts := most_agree and (outvoted or refines):
-            self._adopt(*split_ratio(ratio, steps, stated.yaw_deg), stated)
-        self._verified |= bool(for_it.sum() >= PARAMS.least_steps and for_it.mean() > PARAMS.verifying_share)
-        self.is_doubted = len(agree) > 0 and not (self._verified or adopts or for_it.any())
+            self._adopt(*split_ratio(ratio, self._forward_m, stated.yaw_deg), stated)
+        self.is_verified |= bool(
+            for_it.sum() >= PARAMS.least_steps and for_it.mean() > PARAMS.verifying_share
+        )
+        is_doubted = len(agree) > 0 and not (self.is_verified or adopts or for_it.any())
+        self.doubted_until_s = now.time_s + PARAMS.doubted_s if is_doubted else -math.inf
 
     def _adopt(self, scale: float, yaw_deg: float, stated: Placement) -> None:
         """Whichever of the two is within the slack of a step stays as stated."""

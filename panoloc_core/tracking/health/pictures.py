@@ -16,12 +16,16 @@ class PictureParams:
     identical: float = 0.9999  # no sensor gives this twice, as each has noise
     stale_m: float = 3.0  # a fix from this far back would be outside its own sigma
     stale_deg: float = 15.0
-    sudden_stop_mps: float = 6.0  # no vehicle stops from this speed between two frames
-    # The log of a frame's mirrored token agreement over its own. Nineteen in twenty real frames are under
-    # this, and two in three mirrored ones over it.
+    sudden_stop_mps: float = 3.0  # a track that really stops is slower than this by the time that it stands
+    drift_mps: float = 0.2  # the odometry of a vehicle that stands may creep and turn this fast
+    drift_deg_s: float = 1.0
+    # A frame's lead is the log of its mirrored token agreement over its own: about -0.7 for a real frame, and
+    # 0.6 for a mirrored one. Of real frames, one in twenty passes the first value, and few the second.
     mirrored_lead: float = 0.2
-    mirror_places: int = 16  # the last places that have a say
-    mirrored_from: int = 3  # of those
+    clearly_mirrored_lead: float = 0.45
+    mirror_places: int = 5  # the last places that have a say
+    mirror_memory: float = 0.7  # each of them counts this much of the next
+    mirrored_from: int = 3  # of those, to name the fault
 
 
 PARAMS = PictureParams()
@@ -31,25 +35,41 @@ class FreezeWatch:
     """A picture is frozen when it stays the same while the vehicle drives on."""
 
     def __init__(self) -> None:
-        self._first: tuple[Array, Moment] | None = None  # the last picture that was new, and when
-        self._frozen = False
+        self._picture: Array | None = None  # the last that was new
+        self._last: Moment | None = None
+        self._was_moving = False  # by the odometry, at that moment
+        self._moved_m, self._turned_deg = 0j, 0.0  # since the picture
 
     def is_frozen(self, tokens: Array, now: Moment, tracked_speed_mps: float) -> bool:
-        similarity = view_similarity(self._first[0], tokens) if self._first else 0.0
-        if not self._first or similarity < PARAMS.same_picture or now.time_s < self._first[1].time_s:
-            self._first, self._frozen = (tokens, now), False
-        elif step := now.since(self._first[1]):
-            self._frozen = math.hypot(*step[:2]) > PARAMS.stale_m or abs(step[2]) > PARAMS.stale_deg
-        elif similarity > PARAMS.identical and tracked_speed_mps > PARAMS.sudden_stop_mps:
-            self._frozen |= tracked_speed_mps * (now.time_s - self._first[1].time_s) > PARAMS.stale_m
-        return self._frozen
+        similarity = 0.0 if self._picture is None else view_similarity(self._picture, tokens)
+        last, self._last = self._last or now, now
+        seconds, step = now.time_s - last.time_s, now.since(last)
+        moved_m, turned_deg = _beyond_drift(step, seconds)
+        was_moving, self._was_moving = self._was_moving, bool(moved_m or turned_deg)
+        if similarity < PARAMS.same_picture or seconds < 0:
+            self._picture, self._moved_m, self._turned_deg = tokens, 0j, 0.0
+            return False
+
+        if not step and similarity > PARAMS.identical and tracked_speed_mps > PARAMS.sudden_stop_mps:
+            self._moved_m += tracked_speed_mps * seconds
+        moved_m, turned_deg = self._moved_m + moved_m, self._turned_deg + turned_deg
+        if was_moving:  # a lone step may be the odometry's restart, so it counts only for its own frame
+            self._moved_m, self._turned_deg = moved_m, turned_deg
+        return abs(moved_m) > PARAMS.stale_m or abs(turned_deg) > PARAMS.stale_deg
+
+
+def _beyond_drift(step: tuple[float, float, float] | None, seconds: float) -> tuple[complex, float]:
+    """Metres forward plus i times metres to the left, and degrees; each zero if it may be drift."""
+    forward_m, left_m, turn_deg = step or (0.0, 0.0, 0.0)
+    moves = math.hypot(forward_m, left_m) > PARAMS.drift_mps * seconds
+    return complex(forward_m, left_m) * moves, turn_deg * (abs(turn_deg) > PARAMS.drift_deg_s * seconds)
 
 
 class MirrorWatch:
     """Many streets look much the same in a mirror, so a mirrored frame often matches a wrong place well."""
 
     def __init__(self) -> None:
-        self._votes: dict[int, bool] = {}  # by panorama, so that standing at one place is one vote
+        self._leads: dict[int, float] = {}  # by panorama, so that standing at one place is one vote
 
     def add(self, scored: ScoredCandidates) -> bool:
         """Whether this frame may be mirrored, by its own tokens and those of the frames before it."""
@@ -57,17 +77,25 @@ class MirrorWatch:
         lead = math.log(scored.mirrored_agreement / own.max())
         if abs(lead) > PARAMS.mirrored_lead:
             panorama = int(scored.panoramas[own.argmax()])
-            self._votes.pop(panorama, None)
-            self._votes[panorama] = lead > 0
-            if len(self._votes) > PARAMS.mirror_places:
-                del self._votes[next(iter(self._votes))]
-        return self._mirrored_votes >= max(len(self._votes) / 2, 1)
+            self._leads.pop(panorama, None)
+            self._leads[panorama] = lead
+            if len(self._leads) > PARAMS.mirror_places:
+                del self._leads[next(iter(self._leads))]
+        if lead < -PARAMS.mirrored_lead:  # it may still be the mirror image of a nearly symmetric street
+            return self._mirrored_places >= 2 and self._recent_lead > -PARAMS.clearly_mirrored_lead
+        return lead > PARAMS.clearly_mirrored_lead or self._recent_lead > 0
 
     @property
     def is_mirrored(self) -> bool:
         """Whether enough places agree to say so."""
-        return self._mirrored_votes >= max(PARAMS.mirrored_from, 2 * len(self._votes) / 3)
+        return self._mirrored_places >= PARAMS.mirrored_from and self._recent_lead > 0
 
     @property
-    def _mirrored_votes(self) -> int:
-        return sum(self._votes.values())
+    def _mirrored_places(self) -> int:
+        return sum(lead > 0 for lead in self._leads.values())
+
+    @property
+    def _recent_lead(self) -> float:
+        return sum(
+            PARAMS.mirror_memory**age * lead for age, lead in enumerate(reversed(self._leads.values()))
+        )
