@@ -51,7 +51,7 @@ class CalibrationParams:
     )
     least_inliers: int = 10
     least_frames: int = 6
-    widest_sigma: float = 0.05  # of `log_focal`; a vaguer answer is no better than a data sheet's
+    widest_sigma: float = 0.08  # of `log_focal`; a lens that is farther off than this counts as wrong
     tilt_sigma_deg: float = 1.0  # of one frame's: the road's camber, and the map's own tilt
     least_steps: int = 6
 
@@ -153,7 +153,7 @@ def calibrate_camera(map_: Map, samples: list[Sample], config: Config) -> Camera
             samples = [frame.sample for frame in _best(solved, PARAMS.most_frames)]
 
     # What the last pass still changed is a doubt as well.
-    sigma = math.hypot(log_focal.sigma, log_focal.value)
+    sigma = max(log_focal.sigma, abs(log_focal.value))
     if sigma > PARAMS.widest_sigma:
         raise PanolocError(
             f"the frames cannot tell the focal length to better than {sigma:.0%}; they must be of one camera "
