@@ -165,6 +165,8 @@ def check(
         f"Every checksum holds. Panoramas: {len(found.map.database)}; suspect: {len(found.map.meta.suspects)}"
     )
     print(f"Gaps: {len(found.gaps)}; pairs of look-alike places: {len(found.twins)}")
+    for note in found.map.notes:
+        print(note)
     if found.accuracy:
         line = "On {views} views left out: {within_10_m:.0%} within 10 m, {share_answered:.0%} with a fix"
         print(line.format(**found.accuracy))
@@ -187,6 +189,7 @@ def describe(map_: "Map") -> Iterator[str]:
     yield f"Extent: {east_m:.0f} by {north_m:.0f} m; spacing {median(map_.database.poses['spacing_m']):.1f} m"
     yield f"Descriptor: {meta.model}, {meta.precision}"
     yield f"Landmarks: {meta.keypoints or 'none'}; suspect poses: {len(meta.suspects)}"
+    yield from map_.notes
     if scenery := meta.scenery:
         weights = ", ".join(f"{name} {weight:g}" for name, weight in scenery.weights.items())
         yield f"Segmenter: {scenery.segmenter or 'none'}{', masking traffic' * bool(scenery.segmenter)}"

@@ -85,6 +85,11 @@ def without_aliases(
     return kept
 
 
+def unburied(pairs: list[Pair], rays_of: Mapping[int, Array], ecef_m: Array) -> list[Pair]:
+    """The pairs that have inliers, less the aliases that can be told without headings."""
+    return [pair for pair in pairs if len(pair.inliers.ours) and not _pair_is_buried(pair, rays_of, ecef_m)]
+
+
 def _is_as_recorded(pair: Pair, ecef_m: Array, headings_deg: Array) -> bool:
     east_m, north_m, _ = offsets_enu_m(ecef_m[pair.a], ecef_m[pair.b])
     bearing_deg = np.degrees(np.arctan2(east_m, north_m))

@@ -6,22 +6,21 @@ from functools import lru_cache
 import numpy as np
 
 from panoloc_core.arrays import Array
-from panoloc_core.errors import PanolocError
 from panoloc_core.estimation.matching import guided
-from panoloc_core.geometry.geodesy import bearing_deg, from_ecef, shifted, to_ecef
-from panoloc_core.geometry.rotations import attitudes_deg, enu_from_pose, wrap_deg
+from panoloc_core.geometry.geodesy import from_ecef, shifted, to_ecef
+from panoloc_core.geometry.rotations import attitudes_deg, enu_from_pose
 from panoloc_core.geometry.sphere import rays
 from panoloc_core.mapping.adjust import Poses, adjust
-from panoloc_core.mapping.aliasing import on_repeating_street, without_aliases
+from panoloc_core.mapping.aliasing import on_repeating_street, unburied, without_aliases
 from panoloc_core.mapping.contents import Contents
 from panoloc_core.mapping.depths import Depths, sight
+from panoloc_core.mapping.heading_offsets import refuse_swapped, shared_offsets_deg
 from panoloc_core.mapping.headings import resolve_headings
 from panoloc_core.mapping.pairs import Pair, choose_pairs, match_pair
 from panoloc_core.progress import track_parallel
 
 _DRAGGED_M = 5.0  # about the narrowest house
 _CACHED = 64  # panoramas
-_SWAPPED = (5, 15.0, 30.0)  # pairs; and the median errors of their bearings, swapped and as given
 
 
 def survey_district(
@@ -29,9 +28,13 @@ def survey_district(
 ) -> tuple[Array, dict[int, list[Depths]]]:
     """The poses, refined except where they are `held`. A heading that cannot be found stays NaN."""
     poses, ecef_m = poses.copy(), to_ecef(poses["latitude"], poses["longitude"])
-    headings_deg, derived = resolve_headings(poses, doubtful & ~held, lambda i: contents[i].tokens(), threads)
     pairs, rays_of = _match(contents, ecef_m, held, threads)
-    _refuse_swapped(poses, [one for one in pairs if len(one.inliers.ours) and not doubtful[one.a]])
+    believed_deg = np.where(doubtful & ~held, np.nan, poses["heading_deg"])
+    refuse_swapped([pair for pair in pairs if len(pair.inliers.ours)], ecef_m, believed_deg)
+    offsets_deg = shared_offsets_deg(unburied(pairs, rays_of, ecef_m), ecef_m, believed_deg)
+    poses["heading_offset_deg"][~held] = offsets_deg[~held]
+    poses["heading_deg"][~held] += offsets_deg[~held]
+    headings_deg, derived = resolve_headings(poses, doubtful & ~held, lambda i: contents[i].tokens(), threads)
     linked = _in_a_pair(pairs, len(poses))  # a look-alike next door still shows that the street is the same
     matched, pairs = pairs, without_aliases(pairs, rays_of, ecef_m, headings_deg)
     repeating = on_repeating_street(matched, pairs, len(poses))
@@ -77,22 +80,6 @@ def _match(
 
     wanted = [(a, b) for a, b in choose_pairs(ecef_m) if not (held[a] and held[b])]
     return track_parallel(match, wanted, "Matching neighbours", threads), rays_of
-
-
-def _refuse_swapped(poses: Array, pairs: list[Pair]) -> None:
-    """Swapping mirrors the streets, which then no longer run where the pictures and headings say."""
-
-    def error_deg(pair: Pair, order: int) -> float:
-        ends = [(poses["latitude"][one], poses["longitude"][one])[::order] for one in (pair.a, pair.b)]
-        return float(abs(wrap_deg(poses["heading_deg"][pair.a] + pair.azimuth_deg - bearing_deg(*ends))))
-
-    if len(pairs) >= _SWAPPED[0] and np.abs(poses["longitude"]).max() <= 90:
-        swapped_deg, given_deg = (np.median([error_deg(one, order) for one in pairs]) for order in (-1, 1))
-        if swapped_deg < _SWAPPED[1] and given_deg > _SWAPPED[2]:
-            raise PanolocError(
-                "the pictures and headings fit the positions only with latitude and longitude swapped; "
-                "swap them back, or if they are right, mend the headings"
-            )
 
 
 def _sightings(

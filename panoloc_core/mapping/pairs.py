@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 
 from panoloc_core.arrays import Array, unit
 from panoloc_core.estimation.matching import Matches, likely_matches
+from panoloc_core.geometry.geodesy import offsets_enu_m
 from panoloc_core.geometry.vectors import cross, dot, rotations_about, triangulate
 
 _REACH_M = 28.0
@@ -34,6 +35,17 @@ class Pair:
 
     def without_inliers(self) -> "Pair":
         return replace(self, inliers=self.inliers[np.arange(0)], inverse_depths=np.zeros((2, 0)))
+
+
+def ends_of(pairs: list[Pair]) -> tuple[Array, Array]:
+    """(K,) the first and the second panorama of each."""
+    return np.array([pair.a for pair in pairs], int), np.array([pair.b for pair in pairs], int)
+
+
+def bearings_deg(start_ecef: Array, end_ecef: Array) -> Array:
+    """(K,) compass bearings between (K, 3) points."""
+    east_m, north_m, _ = offsets_enu_m(start_ecef, end_ecef).T
+    return np.asarray(np.degrees(np.arctan2(east_m, north_m)))
 
 
 def choose_pairs(ecef_m: Array) -> list[tuple[int, int]]:

@@ -12,6 +12,7 @@ from panoloc_core.geometry.geodesy import distance_m, to_ecef
 from panoloc_core.geometry.rotations import wrap_deg
 from panoloc_core.mapping.extract import Extracted
 from panoloc_core.maps import schema
+from panoloc_core.maps.notes import survey_notes
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +24,7 @@ _SHOWN = 20  # `map check` shows them all
 
 def recorded_poses(items: list[Extracted], credits: list[tuple[str, str]]) -> Array:
     """The credits that are new are appended to `credits`."""
-    poses, panoramas = np.zeros(len(items), schema.POSE_FIELDS), [item.panorama for item in items]
+    poses, panoramas = schema.blank_poses(len(items)), [item.panorama for item in items]
     poses["recorded"] = np.array([(*one.position, one.heading_deg) for one in panoramas], float)
     poses["latitude"], poses["longitude"], poses["heading_deg"] = poses["recorded"].T
     poses["altitude_m"] = np.array([one.altitude_m for one in panoramas], float)
@@ -45,7 +46,8 @@ def complete(poses: Array, names: list[str]) -> dict[str, str]:
     apart_m = KDTree(points_m).query(points_m, k=64)[0]
     poses["spacing_m"] = np.where(apart_m > SAME_SPOT_M, apart_m, np.inf).min(axis=1).clip(max=RIGHT_WITHIN_M)
     moved_m = distance_m(points_m, to_ecef(*poses["recorded"].T[:2]))
-    turned_deg = np.abs(wrap_deg(poses["heading_deg"] - poses["recorded"][:, 2])) * ~poses["heading_derived"]
+    mended_deg = poses["recorded"][:, 2] + poses["heading_offset_deg"]
+    turned_deg = np.abs(wrap_deg(poses["heading_deg"] - mended_deg)) * ~poses["heading_derived"]
     turned = np.flatnonzero(turned_deg > _TURNED_DEG)
     far = np.flatnonzero(moved_m > (_FAR_SIGMAS * poses["fit_m"]).clip(*_FAR_M))
     # Where many panoramas are too far apart to match, failing to says nothing.
@@ -60,5 +62,7 @@ def complete(poses: Array, names: list[str]) -> dict[str, str]:
     suspects |= dict.fromkeys(unsettled, "the positions round it do not fit the pictures")
     for one in islice((one for one in sorted(suspects) if not poses["suspect"][one]), _SHOWN):
         log.warning("Suspect pose of %s: %s", names[one], suspects[one])
+    for note in survey_notes(poses, names):
+        log.warning(note)
     poses["suspect"] = np.isin(np.arange(len(poses)), list(suspects))
     return {names[one]: why for one, why in sorted(suspects.items())}

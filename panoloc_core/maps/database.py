@@ -17,6 +17,17 @@ _STREET_WIDTH_M = 10.0
 _ROWS = (schema.LANDMARKS, schema.LABELS, *(f"{name}.npy" for name in schema.MODALITIES))
 
 
+def _read_poses(path: Path) -> Array:
+    """With the fields that a map of format 2 lacks left blank."""
+    stored = np.load(path)
+    if stored.dtype == schema.POSE_FIELDS:
+        return np.asarray(stored)
+    poses = schema.blank_poses(len(stored))
+    for name in set(stored.dtype.names or ()) & set(poses.dtype.names or ()):
+        poses[name] = stored[name]
+    return poses
+
+
 class GridLayer:
     """The panoramas' tokens and their windows' descriptors, on one grid."""
 
@@ -43,7 +54,7 @@ class GridLayer:
 
 class PanoramaDatabase:
     def __init__(self, folder: Path) -> None:
-        self.poses: Array = np.load(folder / schema.POSES)
+        self.poses: Array = _read_poses(folder / schema.POSES)
         self.ecef_m = to_ecef(self.poses["latitude"], self.poses["longitude"])
         grids = (grid for grid in GRIDS.values() if (folder / schema.on_grid(schema.TOKENS, grid)).exists())
         self.layers = {grid: GridLayer(folder, grid) for grid in grids}

@@ -17,6 +17,7 @@ from panoloc_core.inputs.images import decode_jpeg
 from panoloc_core.maps import schema
 from panoloc_core.maps.cells import Cells, Mixture
 from panoloc_core.maps.database import PanoramaDatabase
+from panoloc_core.maps.notes import survey_notes
 from panoloc_core.maps.schema import Manifest, Meta
 from panoloc_core.progress import track_parallel
 
@@ -69,6 +70,11 @@ class Map:
         arrays = self.cell_arrays
         mixture = Mixture(arrays["means"], arrays["log_variances"], arrays["calibration"])
         return Cells(self.meta.placing.names, mixture, arrays["centres_m"], arrays["of_panorama"])
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """What was wrong with its survey as a whole."""
+        return survey_notes(self.database.poses, self.meta.names)
 
     def thumbnail(self, panorama: int) -> Array:
         """The panorama's levelled band, as RGB."""

@@ -3,8 +3,10 @@
 import math
 from typing import Annotated, Any, Final, Literal
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
+from panoloc_core.arrays import Array
 from panoloc_core.config import Backbone, LocalFeatures, NetworkKind, PoolingName, Precision
 from panoloc_core.geometry.grid import WIDE, Grid
 
@@ -51,8 +53,14 @@ POSE_FIELDS: list[Any] = [
     ("fit_m", "<f4"),
     ("credit", "<i4"),
     ("digest", "<u4"),
+    ("heading_offset_deg", "<f4"),
 ]
 TRIAL_FIELDS: list[Any] = [("panorama", "<i4"), ("off_map", "?"), ("error_m", "<f4"), ("confidence", "<f4")]
+
+
+def blank_poses(count: int) -> Array:
+    """Records with 0 for all that has not been found yet."""
+    return np.zeros(count, POSE_FIELDS)
 
 
 def on_grid(file: str, grid: Grid) -> str:
