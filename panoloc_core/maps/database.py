@@ -11,7 +11,8 @@ from panoloc_core.geometry.grid import GRIDS, WIDE, WINDOWS, Grid
 from panoloc_core.geometry.nearness import Nearness
 from panoloc_core.labels import unpack_labels
 from panoloc_core.maps import schema
-from panoloc_core.maps.index import WindowIndex, mapped
+from panoloc_core.maps.index import WindowIndex
+from panoloc_core.maps.integrity import RaggedRows, Rows, mapped
 
 _STREET_WIDTH_M = 10.0
 _ROWS = (schema.LANDMARKS, schema.LABELS, *(f"{name}.npy" for name in schema.MODALITIES))
@@ -35,7 +36,7 @@ class GridLayer:
         self.grid = grid
         self.index = WindowIndex(folder, grid)
         self.windows = self.index.windows  # or gnomonic views
-        self.stored_tokens = mapped(folder / schema.on_grid(schema.TOKENS, grid))  # (N, ROWS, columns, width)
+        self.stored_tokens = Rows(folder / schema.on_grid(schema.TOKENS, grid))  # (N, ROWS, columns, width)
 
     def similarities(self, descriptor: Array, panoramas: Array) -> Array:
         """(panoramas, windows)."""
@@ -59,12 +60,13 @@ class PanoramaDatabase:
         grids = (grid for grid in GRIDS.values() if (folder / schema.on_grid(schema.TOKENS, grid)).exists())
         self.layers = {grid: GridLayer(folder, grid) for grid in grids}
         self.wide = self.layers[WIDE]
-        self._rows = {name: mapped(folder / name) for name in _ROWS if (folder / name).exists()}
+        self._rows = {name: Rows(folder / name) for name in _ROWS if (folder / name).exists()}
         for grid, layer in self.layers.items():
             self._rows[schema.on_grid(schema.TOKENS, grid)] = layer.stored_tokens
             self._rows[schema.on_grid(schema.WINDOWS, grid)] = layer.index.codes
-        self._jpegs = mapped(folder / schema.THUMBNAILS)
-        self._jpeg_ends = mapped(folder / schema.THUMBNAIL_ENDS)
+        self._rows[schema.THUMBNAILS] = RaggedRows(
+            folder / schema.THUMBNAILS, mapped(folder / schema.THUMBNAIL_ENDS)
+        )
         if any(len(rows) != len(self.poses) for rows in self._rows.values()):
             raise ValueError("its files disagree on the number of panoramas")
         self.token_width: int = self.wide.stored_tokens.shape[-1]
@@ -83,16 +85,14 @@ class PanoramaDatabase:
 
     def stored(self, panorama: int) -> dict[str, Array]:
         """Its part of each file that grows with the map."""
-        return {name: rows[panorama] for name, rows in self._rows.items()} | {
-            schema.THUMBNAILS: self.jpeg(panorama)
-        }
+        return {name: rows[panorama] for name, rows in self._rows.items()}
 
     def jpeg(self, panorama: int) -> Array:
-        return self._jpegs[self._jpeg_ends[panorama - 1] if panorama else 0 : self._jpeg_ends[panorama]]
+        return self._rows[schema.THUMBNAILS][panorama]
 
     def records(self, panorama: int) -> Array:
         """Its landmarks, as stored."""
-        return np.asarray(self._rows[schema.LANDMARKS][panorama])
+        return self._rows[schema.LANDMARKS][panorama]
 
     def embeddings(self, modality: str, panoramas: Array, windows: Array) -> Array:
         return unit(self._rows[f"{modality}.npy"][panoramas, windows % WINDOWS].astype(np.float32))

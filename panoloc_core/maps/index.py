@@ -13,20 +13,13 @@ import numpy as np
 from panoloc_core.arrays import Array
 from panoloc_core.geometry.grid import WINDOWS, Grid
 from panoloc_core.maps import schema
+from panoloc_core.maps.integrity import Rows
 from panoloc_core.progress import track
 
 EXACT_UP_TO = 3000  # panoramas; from here on the short list is faster
 DESCRIPTOR_WIDTH = 512
 _MOST_PARTS = 256  # of a descriptor, with four bits each; more could overflow FAISS's 16-bit sums
 _BLOCK = 2000
-
-
-def mapped(path: Path) -> Array:
-    """An array that is read from its file only where it is used. A file that is too short is refused."""
-    try:
-        return np.asarray(np.load(path, mmap_mode="r"))
-    except (ValueError, EOFError) as error:
-        raise ValueError(f"{path.name}: {error}") from error
 
 
 def quantizer(width: int) -> faiss.IndexScalarQuantizer:
@@ -59,7 +52,7 @@ def write_short_list(folder: Path, grid: Grid) -> None:
 
 class WindowIndex:
     def __init__(self, folder: Path, grid: Grid) -> None:
-        self.codes = mapped(folder / schema.on_grid(schema.WINDOWS, grid))
+        self.codes = Rows(folder / schema.on_grid(schema.WINDOWS, grid))
         _, self.windows, self._width = self.codes.shape
         self._quantizer = quantizer(self._width)
         file = folder / schema.on_grid(schema.SHORT_LIST, grid)
@@ -88,11 +81,11 @@ class WindowIndex:
 
     def descriptors(self, ids: Array) -> Array:
         """An id is `windows` times the panorama, plus the window."""
-        return np.asarray(self._quantizer.sa_decode(self.codes.reshape(-1, self._width)[ids]))
+        return np.asarray(self._quantizer.sa_decode(self.codes[np.divmod(ids, self.windows)]))
 
     @cached_property
     def _whole(self) -> faiss.Index:
-        return self._exact(self.codes)
+        return self._exact(self.codes[:])
 
     def _exact(self, codes: Array) -> faiss.Index:
         index = quantizer(self._width)

@@ -11,17 +11,14 @@ from safetensors.numpy import load_file
 
 from panoloc_core.arrays import Array
 from panoloc_core.errors import PanolocError, explain
-from panoloc_core.files import sha256
 from panoloc_core.geometry.geodesy import Datum
 from panoloc_core.inputs.images import decode_jpeg
 from panoloc_core.maps import schema
 from panoloc_core.maps.cells import Cells, Mixture
 from panoloc_core.maps.database import PanoramaDatabase
+from panoloc_core.maps.integrity import damaged, verify_files
 from panoloc_core.maps.notes import survey_notes
 from panoloc_core.maps.schema import Manifest, Meta
-from panoloc_core.progress import track_parallel
-
-_CHECKED_UP_TO = 64_000_000  # bytes of a memory-mapped file that opening still reads for its checksum
 
 
 @dataclass(frozen=True)
@@ -35,7 +32,7 @@ class Map:
 
     @classmethod
     def open(cls, path: str | Path, thorough: bool = False) -> "Map":
-        """Open a map once its files have passed their checksums; the large arrays only if `thorough`."""
+        """Open and verify a map. Unless `thorough`, its large arrays are verified as they are read."""
         path = Path(path)
         manifest = read_manifest(path)
         if manifest.version < schema.OLDEST_VERSION:
@@ -45,7 +42,7 @@ class Map:
             )
         folder = path / manifest.data
         try:
-            _verify(folder, manifest, thorough)
+            verify_files(folder, manifest, thorough)
             return cls(
                 folder,
                 zlib.crc32(repr(sorted(manifest.sha256.items())).encode()),
@@ -57,7 +54,7 @@ class Map:
         except (ValueError, RuntimeError, SafetensorError, FileNotFoundError) as error:
             if read_manifest(path) != manifest:  # a build replaced it meanwhile
                 return cls.open(path, thorough)
-            raise _damaged(path, error) from error
+            raise damaged(path, error) from error
 
     @cached_property
     def datum(self) -> Datum:
@@ -86,17 +83,6 @@ class Map:
         return ", ".join(filter(None, credits[self.database.poses["credit"][panorama]])) if credits else ""
 
 
-def _verify(folder: Path, manifest: Manifest, thorough: bool) -> None:
-    def check(name: str) -> None:
-        if not (file := folder / name).is_file():
-            raise ValueError(f"{manifest.data}/{name} is missing")
-        spared = file.suffix == ".npy" and file.stat().st_size > _CHECKED_UP_TO
-        if (thorough or not spared) and sha256(file) != manifest.sha256.get(name):
-            raise ValueError(f"{manifest.data}/{name} does not match its checksum")
-
-    track_parallel(check, sorted({*schema.FILES, *manifest.sha256}), "Verifying the map", threads=4)
-
-
 def read_manifest(path: Path) -> Manifest:
     if not (path / schema.MANIFEST).is_file():
         cause = f"it has no {schema.MANIFEST}" if path.exists() else "there is no such folder"
@@ -110,13 +96,8 @@ def read_manifest(path: Path) -> Manifest:
             )
         return Manifest.model_validate(fields)
     except (ValueError, KeyError, TypeError) as error:
-        raise _damaged(path, f"{schema.MANIFEST} is not a map's manifest: {explain(error)}") from error
+        raise damaged(path, f"{schema.MANIFEST} is not a map's manifest: {explain(error)}") from error
 
 
 class NewerMapError(PanolocError):
     """A later release made this map."""
-
-
-def _damaged(path: Path, cause: Exception | str) -> PanolocError:
-    reason = cause if isinstance(cause, str) else explain(cause)
-    return PanolocError(f"{path}: the map is damaged ({reason}); copy or build it again")

@@ -1,5 +1,7 @@
 """Writing the files that grow with a map, one panorama at a time."""
 
+import zlib
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
@@ -19,7 +21,7 @@ def write_rows(folder: Path, poses: Array, panoramas: Iterable[dict[str, Array]]
     These are plain writes: on a full disk those raise an error, where a memory map raises a signal.
     """
     files: dict[str, BinaryIO] = {}
-    ends = [0]
+    ends, checksums = [0], defaultdict[str, list[int]](list)
     with ExitStack() as stack:
         for parts in panoramas:
             for name, part in parts.items():
@@ -28,11 +30,16 @@ def write_rows(folder: Path, poses: Array, panoramas: Iterable[dict[str, Array]]
                     _header(
                         files[name], part, (0,) if name == schema.THUMBNAILS else (len(poses), *part.shape)
                     )
-                files[name].write(part.tobytes())
+                files[name].write(row := part.tobytes())
+                checksums[name].append(zlib.crc32(row))
             ends.append(ends[-1] + len(parts[schema.THUMBNAILS]))
         files[schema.THUMBNAILS].seek(0)  # numpy leaves room in a header for its first axis to grow
         _header(files[schema.THUMBNAILS], parts[schema.THUMBNAILS], (ends[-1],))
     np.save(folder / schema.THUMBNAIL_ENDS, np.array(ends[1:], "<i8"))
+    table = np.zeros(len(poses), [(name, "<u4") for name in sorted(checksums)])
+    for name, column in checksums.items():
+        table[name] = column
+    np.save(folder / schema.CHECKSUMS, table)
     np.save(folder / schema.POSES, poses)
     for grid in GRIDS.values():
         if schema.on_grid(schema.WINDOWS, grid) in files:

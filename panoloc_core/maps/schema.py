@@ -28,6 +28,7 @@ THUMBNAIL_ENDS = "thumbnail_ends.npy"
 PROBES = "probes.safetensors"
 LANDMARKS = "landmarks.npy"
 LABELS = "labels.npy"
+CHECKSUMS = "checksums.npy"
 CELLS = "places.safetensors"
 # Each model is NAME.onnx, and NAME.fp16.onnx for a GPU.
 BACKBONE, DESCRIPTOR, KEYPOINTS, SEGMENTER = "backbone", "descriptor", "keypoints", "segmenter"

@@ -1,12 +1,15 @@
 import json
+import os
 import shutil
 from pathlib import Path
 
 import pytest
 
-from panoloc_core import PanolocError, add_panoramas
-from panoloc_core.maps import schema
+from panoloc_core import Camera, Localizer, PanolocError, add_panoramas
+from panoloc_core.files import sha256
+from panoloc_core.maps import integrity, schema
 from panoloc_core.maps.map import Map
+from panoloc_core.maps.rows import write_rows
 from panoloc_core.maps.writer import check_target, write_map
 
 from support import command
@@ -100,13 +103,61 @@ def test_a_map_of_format_1_is_refused_with_the_upgrade_step_and_may_be_built_ove
     check_target(copy)
 
 
-def test_a_large_array_is_checked_for_its_length_on_opening_and_whole_on_request(copy, monkeypatch):
-    monkeypatch.setattr("panoloc_core.maps.map._CHECKED_UP_TO", 1000)
-    (file,) = copy.glob("data-*/tokens.npy")
-    file.write_bytes(data := file.read_bytes()[:-1] + b"\x80")
-    Map.open(copy)
+@pytest.fixture
+def large(copy, monkeypatch, tmp_path):
+    """A map whose arrays count as too large to read on opening."""
+    monkeypatch.setattr("panoloc_core.maps.integrity._CHECKED_UP_TO", 1000)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    old = Map.open(copy)
+    with write_map(copy) as writer:
+        shutil.copytree(old.folder, writer.draft, dirs_exist_ok=True)
+        write_rows(writer.draft, old.database.poses, map(old.database.stored, range(len(old.database))))
+        writer.publish()
+    return copy
+
+
+def zero_all_but_the_header(path, name):
+    (file,) = path.glob(f"data-*/{name}")
+    file.write_bytes(file.read_bytes()[:4096].ljust(file.stat().st_size, b"\0"))
+
+
+@pytest.mark.parametrize(
+    "name", [schema.TOKENS, schema.WINDOWS, schema.LANDMARKS, schema.THUMBNAILS, "semantic.npy"]
+)
+def test_a_hole_in_a_large_array_is_found_when_it_is_read(large, name):
+    (file,) = large.glob(f"data-*/{name}")
+    size = file.stat().st_size
+    os.truncate(file, size // 2)
+    with pytest.raises(PanolocError, match=f"damaged.*{name}"):
+        Map.open(large)
+    os.truncate(file, size)  # the rest is now zeros
+    database = Map.open(large).database
+    database.stored(0)
+    with pytest.raises(PanolocError, match=f"damaged.*part of.*{name}"):
+        database.stored(len(database) - 1)
+    with pytest.raises(PanolocError, match=f"{name} does not match"):
+        command("map", "check", large)
+
+
+@pytest.mark.parametrize("name", [schema.TOKENS, schema.WINDOWS, schema.LANDMARKS])
+def test_a_frame_that_needs_a_damaged_part_gets_no_fix(demo, large, name):
+    zero_all_but_the_header(large, name)
+    with pytest.raises(PanolocError, match=f"damaged.*{name}"):
+        Localizer.open(large).localize(demo / "town/drive/0003.jpg", Camera.from_hfov(90))
+
+
+def test_a_large_map_without_checksums_of_rows_is_read_whole_once(large, monkeypatch):
+    listed = json.loads((large / "map.json").read_text())["sha256"]
+    edit_manifest(
+        large, version=2, sha256={name: listed[name] for name in listed.keys() - {schema.CHECKSUMS}}
+    )
+    next(large.glob(f"data-*/{schema.CHECKSUMS}")).unlink()
+    Map.open(large)
+    read = []
+    monkeypatch.setattr(integrity, "sha256", lambda file: read.append(file.name) or sha256(file))
+    Map.open(large)
+    assert schema.META in read
+    assert schema.TOKENS not in read
+    zero_all_but_the_header(large, schema.TOKENS)
     with pytest.raises(PanolocError, match=r"tokens.npy does not match"):
-        command("map", "check", copy)
-    file.write_bytes(data[:-1])
-    with pytest.raises(PanolocError, match=r"damaged.*tokens.npy"):
-        Map.open(copy)
+        Map.open(large)
