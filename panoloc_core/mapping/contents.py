@@ -1,5 +1,6 @@
 """The panoramas of a map that is being written: new ones in their checkpoints, old ones in the old map."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -31,7 +32,7 @@ class New:
 
     @property
     def key(self) -> object:
-        return self.item.stash.key
+        return self.item.stash.key, self.item.fixed and zlib.crc32(self.item.fixed.cells.tobytes())
 
     def tokens(self) -> Array:
         return self.heads.for_matching(self.item.tokens())

@@ -4,7 +4,7 @@ import logging
 import shutil
 import zlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,11 +15,14 @@ from panoloc_core.errors import PanolocError
 from panoloc_core.features.bands import identity, read_band, read_sphere
 from panoloc_core.features.extractor import Extractor
 from panoloc_core.features.keypoints import Keypoints
-from panoloc_core.features.masks import band_of, mask_of
+from panoloc_core.features.masks import band_of, enlarged, mask_of
 from panoloc_core.features.warp import Strip
-from panoloc_core.geometry.grid import NARROW, WIDE, Grid
+from panoloc_core.geometry.grid import NARROW, ROWS, WIDE, Grid, seen_tokens
+from panoloc_core.geometry.sphere import rays
 from panoloc_core.inputs.images import decode_jpeg, encode_jpeg
 from panoloc_core.inputs.panoramas import Panorama, Skipped
+from panoloc_core.labels import UNKNOWN
+from panoloc_core.mapping.fixed_parts import FixedPart, find_fixed_parts
 from panoloc_core.maps.schema import Retrieving, Scenery
 from panoloc_core.progress import track_parallel
 from panoloc_core.runtime.model import Model
@@ -39,9 +42,12 @@ class Extracted:
 
     panorama: Panorama
     stash: Stash
+    fixed: FixedPart | None = None  # left out of its features, as if it had been cropped away
 
     def tokens(self, grid: Grid = WIDE) -> Array:
-        return self.stash.read("tokens" if grid == WIDE else "narrow_tokens")
+        tokens = self.stash.read("tokens" if grid == WIDE else "narrow_tokens")
+        tokens[self._hidden_tokens(grid)] = 0
+        return tokens
 
     def grids(self) -> list[Grid]:
         return [WIDE, NARROW] if "narrow_tokens" in self.stash.names() else [WIDE]
@@ -51,10 +57,24 @@ class Extracted:
         return self.stash.read("own") if "own" in self.stash.names() else self.tokens(grid)
 
     def keypoints(self) -> Keypoints:
-        return Keypoints(self.stash.read("angles"), self.stash.read("descriptors"))
+        angles_deg, descriptors = self.stash.read("angles"), self.stash.read("descriptors")
+        kept = ~self.fixed.covers(rays(*angles_deg.T), self.panorama) if self.fixed else slice(None)
+        return Keypoints(angles_deg[kept], descriptors[kept])
 
     def mask(self) -> Array | None:
-        return self.stash.read("mask") if "mask" in self.stash.names() else None
+        if "mask" not in self.stash.names():
+            return None
+        return np.where(enlarged(self._hidden_tokens(WIDE)), np.uint8(UNKNOWN), self.stash.read("mask"))
+
+    def masked_share(self) -> float:
+        """Of its band."""
+        return float(self._hidden_tokens(WIDE).mean())
+
+    def _hidden_tokens(self, grid: Grid) -> Array:
+        """(ROWS, columns) flags for those that are mostly of the fixed part."""
+        if not self.fixed:
+            return np.zeros((ROWS, grid.columns), bool)
+        return seen_tokens(self.fixed.covers(grid.band_rays(token_px=3), self.panorama))
 
     def band(self) -> Strip:
         return Strip.from_fine(decode_jpeg(self.stash.read("jpeg").tobytes()), self.stash.read("seen"))
@@ -113,4 +133,6 @@ def extract_all(
             f"take about {2.3 * len(pending):.0f} MB while they are built; make room, or choose another disk"
         )
     track_parallel(extract, pending, "Describing panoramas", threads)
-    return [item for item in items if item.panorama.name not in skipped]
+    items = [item for item in items if item.panorama.name not in skipped]
+    parts = find_fixed_parts([item.panorama for item in items], lambda number: items[number].keypoints())
+    return [replace(item, fixed=part) for item, part in zip(items, parts, strict=True)]

@@ -32,6 +32,7 @@ def recorded_poses(items: list[Extracted], credits: list[tuple[str, str]]) -> Ar
     numbers = {credit: number for number, credit in enumerate(credits)}
     poses["credit"] = [numbers[one.credit] for one in panoramas]
     poses["digest"] = [item.digest() for item in items]
+    poses["masked_share"] = [item.masked_share() for item in items]
     return poses
 
 

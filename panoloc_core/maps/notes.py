@@ -21,6 +21,11 @@ def survey_notes(poses: Array, names: list[str]) -> list[str]:
             f"The headings of {which(members)} share an offset, as when a camera sits askew: "
             f"{offset_deg:+.0f}° was added to them"
         )
+    if len(members := np.flatnonzero(poses["masked_share"])):
+        notes.append(
+            f"Something stays fixed in the camera of {which(members)}, such as the vehicle's roof: "
+            f"it is masked, and takes {poses['masked_share'][members].mean():.0%} of their bands"
+        )
     return notes
 
 

@@ -55,6 +55,7 @@ POSE_FIELDS: list[Any] = [
     ("credit", "<i4"),
     ("digest", "<u4"),
     ("heading_offset_deg", "<f4"),
+    ("masked_share", "<f4"),
 ]
 TRIAL_FIELDS: list[Any] = [("panorama", "<i4"), ("off_map", "?"), ("error_m", "<f4"), ("confidence", "<f4")]
 
