@@ -106,8 +106,8 @@ class BuildConfig(_Settings):
     precision: Precision = Field(default="int8", description="Arithmetic of the networks on a CPU")
     device: Device = Field(default="auto", description="auto takes a CUDA GPU if PyTorch finds one")
     keypoints: LocalFeatures | None = Field(default=None, description="By default ALIKED if it can be had")
-    gnss_sigma_m: float = Field(
-        default=2.0, ge=0.0, le=50.0, description="The error that the positions share"
+    gnss_sigma_m: float | None = Field(
+        default=None, ge=0.0, le=50.0, description="The positions' least error; by default as recorded, or 2"
     )
     segmenter: str = Field(default="default", description="A file from training, 'default' or 'none'")
     depth_head: Path | None = Field(default=None, description="By default fitted to the map's landmarks")

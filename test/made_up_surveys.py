@@ -10,6 +10,7 @@ from panoloc_core.geometry.geodesy import to_ecef
 from panoloc_core.geometry.rotations import enu_from_camera, wrap_deg
 from panoloc_core.mapping.district import survey_district
 from panoloc_core.mapping.poses import complete
+from panoloc_core.mapping.position_errors import stated_sigmas_m
 from panoloc_core.maps import schema
 from panoloc_core.maps.notes import survey_notes
 from panoloc_core.town.dataset import DATUM
@@ -59,6 +60,7 @@ class MadeUpSurvey:
         poses["recorded"][:, :2] = [DATUM.to_geodetic(*one) for one in recorded_m]
         poses["recorded"][:, 2] = self.true_deg if recorded_deg is None else recorded_deg
         poses["latitude"], poses["longitude"], poses["heading_deg"] = poses["recorded"].T
+        poses["stated_sigma_m"] = stated_sigmas_m(fields.get("recorded_sigma_m", np.nan), None)
         for name, values in fields.items():
             poses[name] = values
         poses = survey_district(self.contents, poses, none, none, 1)[0]

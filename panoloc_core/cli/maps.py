@@ -31,6 +31,13 @@ Poses = Annotated[
 TrustHeadings = Annotated[
     bool, Option("--trust-headings", help="Believe headings that are all the same, or 0.")
 ]
+GnssSigma = Annotated[
+    float | None,
+    Option(
+        help="Metres by which the positions may be off together, along one axis. "
+        "By default each one's recorded accuracy, or 2."
+    ),
+]
 Spacing = Annotated[float, _recording("Metres between the frames that are taken. By default 6.")]
 VideoStart = Annotated[str, _recording("When the video begins: a time, or seconds after the track does.")]
 Topic = Annotated[str, _recording("The bag's topic of panoramas, if it has several.")]
@@ -77,9 +84,7 @@ def build(
     place_model: Annotated[
         Path | None, Option(help="A file from 'train places'. By default one is fitted to the map.")
     ] = None,
-    gnss_sigma: Annotated[
-        float, Option(help="Metres by which the positions may be off together, along one axis.")
-    ] = 2.0,
+    gnss_sigma: GnssSigma = None,
     device: opt.Device = "auto",
     precision: Annotated[Precision, Option(help="Arithmetic of the networks on a CPU.")] = "int8",
     trust_headings: TrustHeadings = False,
@@ -128,6 +133,7 @@ def add(
     replace: Annotated[
         bool, Option("--replace", help="Replace panoramas of the same name even if they lie elsewhere.")
     ] = False,
+    gnss_sigma: GnssSigma = None,
     trust_headings: TrustHeadings = False,
     threads: opt.BuildThreads = 0,
     spacing: Spacing = 6.0,
@@ -139,6 +145,7 @@ def add(
     from panoloc_core.mapping.add import add_panoramas
 
     config = BuildConfig(
+        gnss_sigma_m=gnss_sigma,
         trust_headings=trust_headings,
         threads=threads,
         spacing_m=spacing,

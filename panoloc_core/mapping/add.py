@@ -33,7 +33,7 @@ with build_extra():
     from panoloc_core.mapping.contents import Contents, New, Old
     from panoloc_core.mapping.extract import describer, extract_all
     from panoloc_core.mapping.headings import doubtful_headings
-    from panoloc_core.mapping.poses import complete, recorded_poses, unaveraged_m
+    from panoloc_core.mapping.poses import complete, recorded_poses
     from panoloc_core.mapping.survey import Survey
     from panoloc_core.train.place_file import nearest_places
 
@@ -133,7 +133,8 @@ def _extend(
             *(Old(old.database, one) for one in staying),
             *(New(item, heads) for item in items),
         ]
-        poses = np.concatenate([old.database.poses[staying], recorded_poses(items, credits)])
+        old_poses = _with_sigmas(old)
+        poses = np.concatenate([old_poses[staying], recorded_poses(items, credits, config.gnss_sigma_m)])
         doubtful = doubtful_headings([item.panorama for item in items], config.trust_headings)
         with about(source):
             survey = Survey.make(contents, poses, np.pad(doubtful, (len(staying), 0)), work, threads, skipped)
@@ -143,7 +144,7 @@ def _extend(
 
         # Every name keeps its number, and one whose replacement failed keeps its panorama.
         names = list(dict.fromkeys([*meta.names, *new]))
-        poses, changed = np.resize(old.database.poses, len(names)), np.array([name in new for name in names])
+        poses, changed = np.resize(old_poses, len(names)), np.array([name in new for name in names])
         poses[staying] = survey.poses[: len(staying)]
         poses[changed] = survey.poses[[new[name] for name in names if name in new]]
         suspects = complete(poses, names)
@@ -159,7 +160,6 @@ def _extend(
         "names": names,
         "suspects": suspects,
         "credits": credits,
-        "calibration": _widened(meta.calibration, old.database.poses, poses),
         "placing": _place(writer, old, changed),
         "added": meta.added + added,
         "skipped": {name: why for name, why in (meta.skipped | skipped).items() if name not in new},
@@ -175,13 +175,12 @@ def _extend(
     return added, len(new) - added
 
 
-def _widened(calibration: schema.Calibration, before: Array, after: Array) -> schema.Calibration:
-    """If the new positions fit each other worse than the old, the map's own error grows."""
-    was_m2, now_m2 = (unaveraged_m(poses) ** 2 for poses in (before, after))
-    sigma_m, sigma_deg = calibration.map_sigmas
-    return calibration.model_copy(
-        update={"map_sigmas": ((sigma_m**2 + max(now_m2 - was_m2, 0)) ** 0.5, sigma_deg)}
-    )
+def _with_sigmas(old: Map) -> Array:
+    """Its poses. A map of format 2 has only one sigma for all of them."""
+    poses = old.database.poses.copy()
+    for name in ("stated_sigma_m", "sigma_m"):
+        poses[name][old.database.poses["sigma_m"] == 0] = old.meta.calibration.map_sigmas[0]
+    return poses
 
 
 def _place(writer: MapWriter, old: Map, changed: Array) -> schema.Placing:

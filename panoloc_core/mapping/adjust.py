@@ -26,7 +26,7 @@ _TILT_SIGMA_RAD = np.radians(3)
 _HEADING_SIGMA_DEG = 10.0
 _HEIGHT_SIGMA_M = 30.0
 _FIRST_GNSS_SIGMA_M = 2.0
-_LEAST_GNSS_SIGMA_M = 0.3
+LEAST_GNSS_SIGMA_M = 0.3
 _HELD = 1e12
 _CHUNK = 100_000
 
@@ -57,10 +57,12 @@ def adjust(
     pairs: list[Pair],
     rays_of: Callable[[int], Array],
     held: Mapping[int, tuple[float, Array]],
+    recorded_sigmas_m: Array | float = np.nan,
 ) -> Poses:
     """A heading may be NaN if its panorama is in a pair that has inliers.
 
     Those that are `held` stay where they are, with this height and this enu_from_panorama.
+    `recorded_sigmas_m` (P,) are the accuracies that the positions came with, and NaN where unknown.
     """
     pairs = [pair for pair in pairs if len(pair.inliers.ours)]
     first_deg = _agreed_headings(ecef_m, headings_deg, pairs) if pairs else headings_deg
@@ -76,8 +78,10 @@ def adjust(
     chunks = list(_sightings(pairs, rays_of))
     depths = [_first_depths(poses, chunk) for chunk in chunks]
     linked = np.setdiff1d([(pair.a, pair.b) for pair in pairs], list(held)).astype(int)
+    claimed_m = np.maximum(np.broadcast_to(recorded_sigmas_m, len(ecef_m)), LEAST_GNSS_SIGMA_M)
+    sigmas_m = np.fmax(claimed_m, _FIRST_GNSS_SIGMA_M)  # until it is seen whether they are as good as claimed
     for tolerance_deg in track(_TOLERANCES_DEG, "Refining poses", len(_TOLERANCES_DEG)):
-        weights, errors = _priors(poses, start_m, headings_deg, free)
+        weights, errors = _priors(poses, start_m, sigmas_m, headings_deg, free)
         normal, gradient, backs = sparse.diags(weights), weights * errors, list[Callable[[Array], Array]]()
         for chunk, inverse in zip(chunks, depths, strict=True):
             part, pull, back = _reduced(poses, chunk, inverse, np.radians(tolerance_deg))
@@ -88,9 +92,20 @@ def adjust(
         poses.shifts_m += moves_m
         poses.enu_from_panorama = rotations_about(turns_rad) @ poses.enu_from_panorama
         if tolerance_deg <= 2:
-            moved_m = np.median(np.linalg.norm(poses.shifts_m[linked, :2], axis=1))
-            poses.gnss_sigma_m = max(float(moved_m), _LEAST_GNSS_SIGMA_M)
+            moved_m = np.linalg.norm(poses.shifts_m[linked, :2], axis=1)
+            poses.gnss_sigma_m = max(float(np.median(moved_m)), LEAST_GNSS_SIGMA_M)
+            sigmas_m[linked] = _prior_sigmas_m(moved_m, claimed_m[linked])
     return poses
+
+
+def _prior_sigmas_m(moved_m: Array, claimed_m: Array) -> Array:
+    """Recorded accuracies, widened if the positions move more than they claim. The others get their fit."""
+    sigmas_m, known = claimed_m.copy(), np.isfinite(claimed_m)
+    if known.any():
+        sigmas_m[known] *= max(np.median(moved_m[known] / claimed_m[known]), 1)
+    if not known.all():
+        sigmas_m[~known] = max(np.median(moved_m[~known]), LEAST_GNSS_SIGMA_M)
+    return sigmas_m
 
 
 def _agreed_headings(ecef_m: Array, recorded_deg: Array, pairs: list[Pair]) -> Array:
@@ -161,14 +176,15 @@ def _first_depths(poses: Poses, seen: _Sightings) -> Array:
     )
 
 
-def _priors(poses: Poses, start_m: Array, recorded_deg: Array, free: Array) -> tuple[Array, Array]:
+def _priors(
+    poses: Poses, start_m: Array, sigmas_m: Array, recorded_deg: Array, free: Array
+) -> tuple[Array, Array]:
     """The weight and the error of each unknown. A recorded value that is far off loses its pull."""
     down = poses.enu_from_panorama[:, :, 1]
     yaw_rad = -np.radians(wrap_deg(attitudes_deg(poses.enu_from_panorama)[0] - recorded_deg))
     errors = np.column_stack([poses.shifts_m - start_m, down[:, 1], -down[:, 0], yaw_rad])
-    sigmas = np.array(
-        [*[poses.gnss_sigma_m] * 2, _HEIGHT_SIGMA_M, *[_TILT_SIGMA_RAD] * 2, np.radians(_HEADING_SIGMA_DEG)]
-    )
+    others = _HEIGHT_SIGMA_M, _TILT_SIGMA_RAD, _TILT_SIGMA_RAD, np.radians(_HEADING_SIGMA_DEG)
+    sigmas = np.column_stack([sigmas_m, sigmas_m, np.tile(others, (len(sigmas_m), 1))])
     squares = (errors / sigmas) ** 2
     squares[:, :2], squares[:, 2] = squares[:, :2].sum(axis=1, keepdims=True), 0
     weights = np.where(free[:, None], np.nan_to_num(1 / (sigmas**2 * (1 + squares / 9)), nan=1e-3), _HELD)

@@ -1,7 +1,6 @@
 """Building a map from panoramas."""
 
 import logging
-import math
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -34,7 +33,7 @@ with build_extra():
     from panoloc_core.mapping.headings import doubtful_headings
     from panoloc_core.mapping.heads import fit_heads
     from panoloc_core.mapping.networks import Networks
-    from panoloc_core.mapping.poses import complete, recorded_poses, unaveraged_m
+    from panoloc_core.mapping.poses import complete, recorded_poses
     from panoloc_core.mapping.scenery import fit_map_depth
     from panoloc_core.mapping.survey import Survey
     from panoloc_core.mapping.trials import TrialRunner
@@ -85,7 +84,8 @@ def _build(writer: MapWriter, source: Path, table: Path | None, config: BuildCon
         place_model = for_this_map(place_model, heads, networks.retrieving.backbone, config)
 
     credits: list[tuple[str, str]] = []
-    poses, doubtful = recorded_poses(items, credits), doubtful_headings(found, config.trust_headings)
+    poses = recorded_poses(items, credits, config.gnss_sigma_m)
+    doubtful = doubtful_headings(found, config.trust_headings)
     with limit_threads(1), about(table or source):
         survey = Survey.make([New(item, heads) for item in items], poses, doubtful, work, threads, skipped)
     items = [item for item in items if item.panorama.name not in skipped]
@@ -106,7 +106,7 @@ def _build(writer: MapWriter, source: Path, table: Path | None, config: BuildCon
         write_rows(
             writer.draft, survey.poses, stream_parallel(stored, range(len(items)), "Indexing", threads)
         )
-        map_sigma_m = math.hypot(config.gnss_sigma_m, unaveraged_m(survey.poses))
+        map_sigma_m = float(np.median(survey.poses["sigma_m"]))
         database = PanoramaDatabase(writer.draft)
         drives = simulate_drives(items, database, networks.extractor, config.seed, threads)
         runner = TrialRunner(database, survey, heads, read_scene, threads)

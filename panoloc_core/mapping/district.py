@@ -7,7 +7,7 @@ import numpy as np
 
 from panoloc_core.arrays import Array
 from panoloc_core.estimation.matching import guided
-from panoloc_core.geometry.geodesy import from_ecef, shifted, to_ecef
+from panoloc_core.geometry.geodesy import distance_m, from_ecef, shifted, to_ecef
 from panoloc_core.geometry.rotations import attitudes_deg, enu_from_pose
 from panoloc_core.geometry.sphere import rays
 from panoloc_core.mapping.adjust import Poses, adjust
@@ -17,6 +17,8 @@ from panoloc_core.mapping.depths import Depths, sight
 from panoloc_core.mapping.heading_offsets import refuse_swapped, shared_offsets_deg
 from panoloc_core.mapping.headings import resolve_headings
 from panoloc_core.mapping.pairs import Pair, choose_pairs, match_pair
+from panoloc_core.mapping.position_errors import map_sigmas_m, revealed_drift_m
+from panoloc_core.mapping.time_lag import find_lag_s, without_lag_m
 from panoloc_core.progress import track_parallel
 
 _DRAGGED_M = 5.0  # about the narrowest house
@@ -28,7 +30,16 @@ def survey_district(
 ) -> tuple[Array, dict[int, list[Depths]]]:
     """The poses, refined except where they are `held`. A heading that cannot be found stays NaN."""
     poses, ecef_m = poses.copy(), to_ecef(poses["latitude"], poses["longitude"])
-    pairs, rays_of = _match(contents, ecef_m, held, threads)
+    matcher = _Matcher(contents, held, threads)
+    pairs, rays_of = matcher.pairs(ecef_m), matcher.rays_of
+    times_s = np.where(held, np.nan, poses["time_s"])
+    if lag_s := find_lag_s([pair for pair in pairs if len(pair.inliers.ours)], ecef_m, times_s):
+        recorded_m, ecef_m = ecef_m, without_lag_m(ecef_m, times_s, lag_s)
+        timed = np.isfinite(times_s)
+        poses["lag_s"][timed], poses["lag_m"][timed] = lag_s, distance_m(ecef_m, recorded_m)[timed]
+        poses["latitude"][timed], poses["longitude"][timed] = np.transpose([*map(from_ecef, ecef_m[timed])])
+        pairs = matcher.pairs(ecef_m)
+
     believed_deg = np.where(doubtful & ~held, np.nan, poses["heading_deg"])
     refuse_swapped([pair for pair in pairs if len(pair.inliers.ours)], ecef_m, believed_deg)
     offsets_deg = shared_offsets_deg(unburied(pairs, rays_of, ecef_m), ecef_m, believed_deg)
@@ -42,18 +53,22 @@ def survey_district(
     pairs = [one for one in pairs if not (lost[one.a] or lost[one.b])]
 
     fixed = {one: (poses["up_m"][one], enu_from_pose(poses[one])) for one in np.flatnonzero(held).tolist()}
-    refined = adjust(ecef_m, np.where(lost, 0, headings_deg), pairs, rays_of.__getitem__, fixed)
+    start_deg, accuracies_m = np.where(lost, 0, headings_deg), poses["recorded_sigma_m"]
+    refined = adjust(ecef_m, start_deg, pairs, rays_of.__getitem__, fixed, accuracies_m)
     # An alias that slipped through drags its panoramas along by whole houses.
     dragged = repeating & ~np.isnan(headings_deg) & (np.hypot(*refined.shifts_m.T[:2]) > _DRAGGED_M)
     if dragged.any():
         pairs = [pair.without_inliers() if dragged[pair.a] or dragged[pair.b] else pair for pair in pairs]
-        refined = adjust(ecef_m, np.where(lost, 0, headings_deg), pairs, rays_of.__getitem__, fixed)
+        refined = adjust(ecef_m, start_deg, pairs, rays_of.__getitem__, fixed, accuracies_m)
     found = poses.copy()
     points_m = shifted(ecef_m, refined.shifts_m)
     found["latitude"], found["longitude"] = np.transpose([from_ecef(point) for point in points_m])
     found["heading_deg"], found["pitch_deg"], found["roll_deg"] = attitudes_deg(refined.enu_from_panorama)
     found["up_m"], found["fit_m"] = refined.shifts_m[:, 2], refined.gnss_sigma_m
     found["heading_derived"], found["heading_deg"][lost] = derived | np.isnan(headings_deg), np.nan
+    sound = [pair for pair in pairs if len(pair.inliers.ours)]
+    found["drift_m"] = revealed_drift_m(refined.shifts_m[:, :2], sound)
+    found["sigma_m"] = map_sigmas_m(found, sound)
     poses[~held] = found[~held]
     poses["linked"] |= linked
     return poses, _sightings(pairs, rays_of, refined, repeating, threads)
@@ -63,23 +78,33 @@ def _in_a_pair(pairs: list[Pair], count: int) -> Array:
     return np.isin(np.arange(count), [(pair.a, pair.b) for pair in pairs if len(pair.inliers.ours)])
 
 
-def _match(
-    contents: Contents, ecef_m: Array, held: Array, threads: int
-) -> tuple[list[Pair], dict[int, Array]]:
-    rays_of: dict[int, Array] = {}
+class _Matcher:
+    """Matches each pair of panoramas once, however often their positions change."""
 
-    @lru_cache(_CACHED)
-    def described(index: int) -> Array:
-        found = contents[index].keypoints()
-        rays_of[index] = rays(*found.angles_deg.T)
-        return guided(found.descriptors, found.angles_deg, contents[index].tokens(), -180)
+    def __init__(self, contents: Contents, held: Array, threads: int) -> None:
+        self.rays_of: dict[int, Array] = {}
+        self._contents, self._held, self._threads = contents, held, threads
+        self._matched: dict[tuple[int, int], Pair] = {}
 
-    def match(indices: tuple[int, int]) -> Pair:
-        a, b = map(described, indices)
-        return match_pair(*indices, rays_of[indices[0]], rays_of[indices[1]], a @ b.T)
+    def pairs(self, ecef_m: Array) -> list[Pair]:
+        """Of the neighbours at these (P, 3) positions, unless both are held."""
+        described = lru_cache(_CACHED)(self._described)
 
-    wanted = [(a, b) for a, b in choose_pairs(ecef_m) if not (held[a] and held[b])]
-    return track_parallel(match, wanted, "Matching neighbours", threads), rays_of
+        def match(ends: tuple[int, int]) -> Pair:
+            a, b = map(described, ends)
+            return match_pair(*ends, self.rays_of[ends[0]], self.rays_of[ends[1]], a @ b.T)
+
+        wanted = [(a, b) for a, b in choose_pairs(ecef_m) if not (self._held[a] and self._held[b])]
+        new = [ends for ends in wanted if ends not in self._matched]
+        self._matched |= zip(
+            new, track_parallel(match, new, "Matching neighbours", self._threads), strict=True
+        )
+        return [self._matched[ends] for ends in wanted]
+
+    def _described(self, panorama: int) -> Array:
+        found = self._contents[panorama].keypoints()
+        self.rays_of[panorama] = rays(*found.angles_deg.T)
+        return guided(found.descriptors, found.angles_deg, self._contents[panorama].tokens(), -180)
 
 
 def _sightings(

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
@@ -18,7 +17,7 @@ from panoloc_core.arrays import Array
 from panoloc_core.errors import PanolocError
 from panoloc_core.geometry.geodesy import from_ecef, to_ecef
 from panoloc_core.geometry.rotations import wrap_deg
-from panoloc_core.mapping.pairs import Pair, bearings_deg, ends_of
+from panoloc_core.mapping.pairs import Pair, adjacency, bearings_deg, ends_of, neighbourhood_mean
 
 
 @dataclass(frozen=True)
@@ -99,25 +98,19 @@ def _seen_bearings_deg(pairs: list[Pair], headings_deg: Array) -> Array:
     return np.array([headings_deg[pair.a] + pair.azimuth_deg for pair in pairs])
 
 
-def _graph(a: Array, b: Array, count: int) -> sparse.csr_matrix:
-    return sparse.csr_matrix((np.ones(2 * len(a)), (np.append(a, b), np.append(b, a))), (count, count))
-
-
 def _smoothed_deg(votes_deg: Array, a: Array, b: Array, count: int) -> Array:
     """(P,) the circular mean of the votes of the pairs round each panorama."""
-    votes, graph = np.zeros(count, complex), _graph(a, b, count) + sparse.identity(count)
+    votes = np.zeros(count, complex)
     for end in (a, b):
         np.add.at(votes, end, np.exp(1j * np.radians(votes_deg)))
-    for _ in range(PARAMS.smoothing_rounds):
-        votes = graph @ votes / (graph @ np.ones(count))
-    return np.asarray(np.degrees(np.angle(votes)))
+    return np.asarray(np.degrees(np.angle(neighbourhood_mean(votes, a, b, PARAMS.smoothing_rounds))))
 
 
 def _sequences(local_deg: Array, a: Array, b: Array) -> Iterator[Array]:
     """(P,) flags: for each connected stretch that is askew, largest first, and then for all panoramas."""
     askew = np.abs(local_deg) > PARAMS.least_deg
     joined = askew[a] & askew[b] & (np.abs(wrap_deg(local_deg[a] - local_deg[b])) < PARAMS.same_sequence_deg)
-    sequence_of = connected_components(_graph(a[joined], b[joined], len(local_deg)))[1]
+    sequence_of = connected_components(adjacency(a[joined], b[joined], len(local_deg)))[1]
     for sequence, _ in Counter(sequence_of[a[joined]].tolist()).most_common():
         yield sequence_of == sequence
     yield np.isin(np.arange(len(local_deg)), (a, b))

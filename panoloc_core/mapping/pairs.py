@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import poselib
+from scipy import sparse
 from scipy.spatial import KDTree
 
 from panoloc_core.arrays import Array, unit
@@ -40,6 +41,20 @@ class Pair:
 def ends_of(pairs: list[Pair]) -> tuple[Array, Array]:
     """(K,) the first and the second panorama of each."""
     return np.array([pair.a for pair in pairs], int), np.array([pair.b for pair in pairs], int)
+
+
+def adjacency(a: Array, b: Array, count: int) -> sparse.csr_matrix:
+    """(count, count), with ones both ways between the ends of pairs."""
+    return sparse.csr_matrix((np.ones(2 * len(a)), (np.append(a, b), np.append(b, a))), (count, count))
+
+
+def neighbourhood_mean(values: Array, a: Array, b: Array, rounds: int) -> Array:
+    """(P,) values, each averaged with those that it is paired with, so many times over."""
+    graph = adjacency(a, b, len(values)) + sparse.identity(len(values))
+    sizes = graph @ np.ones(len(values))
+    for _ in range(rounds):
+        values = graph @ values / sizes
+    return values
 
 
 def bearings_deg(start_ecef: Array, end_ecef: Array) -> Array:

@@ -11,6 +11,7 @@ from panoloc_core.estimation.retrieval import RIGHT_WITHIN_M, SAME_SPOT_M
 from panoloc_core.geometry.geodesy import distance_m, to_ecef
 from panoloc_core.geometry.rotations import wrap_deg
 from panoloc_core.mapping.extract import Extracted
+from panoloc_core.mapping.position_errors import stated_sigmas_m
 from panoloc_core.maps import schema
 from panoloc_core.maps.notes import survey_notes
 
@@ -22,7 +23,9 @@ _MOSTLY_LINKED = 0.9
 _SHOWN = 20  # `map check` shows them all
 
 
-def recorded_poses(items: list[Extracted], credits: list[tuple[str, str]]) -> Array:
+def recorded_poses(
+    items: list[Extracted], credits: list[tuple[str, str]], gnss_sigma_m: float | None = None
+) -> Array:
     """The credits that are new are appended to `credits`."""
     poses, panoramas = schema.blank_poses(len(items)), [item.panorama for item in items]
     poses["recorded"] = np.array([(*one.position, one.heading_deg) for one in panoramas], float)
@@ -32,13 +35,11 @@ def recorded_poses(items: list[Extracted], credits: list[tuple[str, str]]) -> Ar
     numbers = {credit: number for number, credit in enumerate(credits)}
     poses["credit"] = [numbers[one.credit] for one in panoramas]
     poses["digest"] = [item.digest() for item in items]
+    poses["time_s"] = np.array([one.time_s for one in panoramas], float)
+    poses["recorded_sigma_m"] = np.array([one.sigma_m for one in panoramas], float)
+    poses["stated_sigma_m"] = stated_sigmas_m(poses["recorded_sigma_m"], gnss_sigma_m)
     poses["masked_share"] = [item.masked_share() for item in items]
     return poses
-
-
-def unaveraged_m(poses: Array) -> float:
-    """Of the noise in the recorded positions, about what refining leaves."""
-    return float(poses["fit_m"].clip(max=_FAR_M[1]).mean(dtype=float)) / 2
 
 
 def complete(poses: Array, names: list[str]) -> dict[str, str]:
@@ -50,7 +51,8 @@ def complete(poses: Array, names: list[str]) -> dict[str, str]:
     mended_deg = poses["recorded"][:, 2] + poses["heading_offset_deg"]
     turned_deg = np.abs(wrap_deg(poses["heading_deg"] - mended_deg)) * ~poses["heading_derived"]
     turned = np.flatnonzero(turned_deg > _TURNED_DEG)
-    far = np.flatnonzero(moved_m > (_FAR_SIGMAS * poses["fit_m"]).clip(*_FAR_M))
+    usual_m = np.fmax(poses["fit_m"], poses["recorded_sigma_m"])
+    far = np.flatnonzero(moved_m - poses["lag_m"] > (_FAR_SIGMAS * usual_m).clip(*_FAR_M))
     # Where many panoramas are too far apart to match, failing to says nothing.
     poses["stray"] = ~poses["linked"] & (poses["stray"] | (poses["linked"].mean() >= _MOSTLY_LINKED))
     suspects = {one: f"its neighbours turn it by {turned_deg[one]:.0f}°" for one in turned}

@@ -56,13 +56,22 @@ POSE_FIELDS: list[Any] = [
     ("digest", "<u4"),
     ("heading_offset_deg", "<f4"),
     ("masked_share", "<f4"),
+    ("recorded_sigma_m", "<f4"),
+    ("stated_sigma_m", "<f4"),
+    ("drift_m", "<f4"),
+    ("sigma_m", "<f4"),
+    ("time_s", "<f8"),
+    ("lag_s", "<f4"),
+    ("lag_m", "<f4"),
 ]
 TRIAL_FIELDS: list[Any] = [("panorama", "<i4"), ("off_map", "?"), ("error_m", "<f4"), ("confidence", "<f4")]
 
 
 def blank_poses(count: int) -> Array:
-    """Records with 0 for all that has not been found yet."""
-    return np.zeros(count, POSE_FIELDS)
+    """Records with NaN for what a source may not record, and 0 for all that has not been found yet."""
+    poses = np.zeros(count, POSE_FIELDS)
+    poses["recorded_sigma_m"] = poses["time_s"] = np.nan
+    return poses
 
 
 def on_grid(file: str, grid: Grid) -> str:
@@ -124,7 +133,7 @@ class Calibration(Logistic):
     sigma_scale: float
     heading_sigma_scale: float
     solved_scales: tuple[float, float] = (1.0, 1.0)  # those two, for a pose that was solved
-    map_sigmas: tuple[float, float] = (0.0, 0.0)  # metres and degrees, shared by all that the map says
+    map_sigmas: tuple[float, float] = (0.0, 0.0)  # of a usual panorama, in metres and degrees
 
     def scales(self, solved: bool) -> tuple[float, float]:
         return self.solved_scales if solved else (self.sigma_scale, self.heading_sigma_scale)

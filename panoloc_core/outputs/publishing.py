@@ -16,6 +16,7 @@ from panoloc_core.maps.map import Map
 from panoloc_core.tracking.posterior import Posterior, TrackedPose
 
 MOST_PLACES = 100
+_NEAREST, _NEAR_M = 4, 100.0  # a pose rests on the landmarks of about two panoramas each way
 
 
 class Publisher:
@@ -24,13 +25,13 @@ class Publisher:
     def __init__(self, map_: Map, config: Config) -> None:
         self._map, self._min_confidence = map_, config.min_confidence
         self._map_sigma_m, self._map_sigma_deg = map_.meta.calibration.map_sigmas
-        self._map_is_right = float(share_within_reach(self._map_sigma_m))
         self._places_have_positions = bool(map_.cells and (map_.cells.of_panorama >= 0).any())
 
     def fix(
         self, pose: PoseMeasurement, confidence: float, scored: ScoredCandidates, retrieval: Retrieval
     ) -> Fix:
-        confidence, placement = confidence * self._map_is_right, retrieval.placement
+        map_sigma_m, placement = self._map_sigma_near(pose.ecef_m), retrieval.placement
+        confidence *= float(share_within_reach(map_sigma_m))
         order = sorted(
             range(len(scored.scores)), key=lambda row: (row != pose.candidate, -scored.scores[row])
         )
@@ -44,7 +45,7 @@ class Publisher:
             "fix" if confidence >= self._min_confidence else "no_fix",
             *from_ecef(pose.ecef_m),
             pose.camera_heading_deg,
-            *self._sigmas(pose.sigma_m, pose.sigma_deg),
+            *self._sigmas(pose.sigma_m, pose.sigma_deg, map_sigma_m),
             confidence=confidence,
             panorama=self._map.meta.names[panorama],
             vehicle_heading_deg=pose.heading_deg if placement else None,
@@ -58,9 +59,14 @@ class Publisher:
 
     def tracked(self, pose: TrackedPose | None) -> Tracked | None:
         """None unless its probability is at least `min_confidence`."""
-        if not pose or (confidence := pose.probability * self._map_is_right) < self._min_confidence:
+        if not pose:
             return None
-        sigmas = self._sigmas(self._map.meta.calibration.drive.sigma_scale * pose.sigma_m, pose.sigma_deg)
+        map_sigma_m = self._map_sigma_near(pose.ecef_m)
+        if (confidence := pose.probability * float(share_within_reach(map_sigma_m))) < self._min_confidence:
+            return None
+        sigmas = self._sigmas(
+            self._map.meta.calibration.drive.sigma_scale * pose.sigma_m, pose.sigma_deg, map_sigma_m
+        )
         return Tracked(*from_ecef(pose.ecef_m), pose.heading_deg, *sigmas, confidence)
 
     def places(self, code: Array | None, posterior: Posterior | None) -> dict[str, float]:
@@ -78,5 +84,11 @@ class Publisher:
             )  # -1 is none
         return cells.most_likely(chances, MOST_PLACES)
 
-    def _sigmas(self, sigma_m: float, sigma_deg: float) -> tuple[float, float]:
-        return math.hypot(sigma_m, self._map_sigma_m), math.hypot(sigma_deg, self._map_sigma_deg)
+    def _map_sigma_near(self, ecef_m: Array) -> float:
+        """The largest of the nearest panoramas'. A map of format 2 has one for all."""
+        database = self._map.database
+        nearest = database.nearness.within(ecef_m, _NEAR_M)[:_NEAREST]
+        return float(database.poses["sigma_m"][nearest].max(initial=0)) or self._map_sigma_m
+
+    def _sigmas(self, sigma_m: float, sigma_deg: float, map_sigma_m: float) -> tuple[float, float]:
+        return math.hypot(sigma_m, map_sigma_m), math.hypot(sigma_deg, self._map_sigma_deg)
