@@ -34,6 +34,7 @@ with build_extra():
     from panoloc_core.mapping.extract import describer, extract_all
     from panoloc_core.mapping.headings import doubtful_headings
     from panoloc_core.mapping.poses import complete, recorded_poses
+    from panoloc_core.mapping.recalibrate import recalibrate
     from panoloc_core.mapping.survey import Survey
     from panoloc_core.train.place_file import nearest_places
 
@@ -155,11 +156,24 @@ def _extend(
             return old.database.stored(number)
 
         write_rows(writer.draft, poses, stream_parallel(stored, range(len(names)), "Indexing", threads))
+        numbers = {name: number for number, name in enumerate(names)}
+        surveyed = {number: index for index, number in enumerate([*staying, *map(numbers.get, new)])}
+
+        def records_without(number: int, others: set[int]) -> Array | None:
+            if not changed[number]:
+                return None
+            return survey.records_without(
+                surveyed[number], {surveyed[one] for one in others if one in surveyed}
+            )
+
+        new_items = {numbers[item.panorama.name]: item for item in items if item.panorama.name in new}
+        calibrated = recalibrate(old, writer.draft, new_items, records_without, models, threads)
     added = len(names) - len(meta.names)
     changes = {
         "names": names,
         "suspects": suspects,
         "credits": credits,
+        **calibrated,
         "placing": _place(writer, old, changed),
         "added": meta.added + added,
         "skipped": {name: why for name, why in (meta.skipped | skipped).items() if name not in new},

@@ -36,8 +36,9 @@ with build_extra():
     from panoloc_core.mapping.poses import complete, recorded_poses
     from panoloc_core.mapping.scenery import fit_map_depth
     from panoloc_core.mapping.survey import Survey
+    from panoloc_core.mapping.trial_views import describe_frames, write_views
     from panoloc_core.mapping.trials import TrialRunner
-    from panoloc_core.mapping.views import cut_aligned_views
+    from panoloc_core.mapping.views import cut_aligned_views, view_count
     from panoloc_core.train.division import divide, read_labels
     from panoloc_core.train.streets import positions_m
 
@@ -106,11 +107,15 @@ def _build(writer: MapWriter, source: Path, table: Path | None, config: BuildCon
         write_rows(
             writer.draft, survey.poses, stream_parallel(stored, range(len(items)), "Indexing", threads)
         )
-        map_sigma_m = float(np.median(survey.poses["sigma_m"]))
-        database = PanoramaDatabase(writer.draft)
-        drives = simulate_drives(items, database, networks.extractor, config.seed, threads)
-        runner = TrialRunner(database, survey, heads, read_scene, threads)
-        calibration, weights, trials = calibrate(runner, drives, map_sigma_m)
+        database, count = PanoramaDatabase(writer.draft), view_count(len(items))
+        drives = simulate_drives(
+            dict(enumerate(items)), database, networks.extractor, count, config.seed, threads
+        )
+        trial_views = describe_frames(drives, database, heads, read_scene, threads)
+        calibration, weights, trials = calibrate(
+            TrialRunner(database, survey.records_without, threads), trial_views
+        )
+    write_views(writer.draft, trial_views)
     np.save(writer.draft / schema.TRIALS, trials)
     if not place_model:
         log.info("Fitting the place model")

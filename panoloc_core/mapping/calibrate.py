@@ -1,6 +1,7 @@
 """Calibrating a map's confidences, sigmas and tracker on drives that are simulated from it."""
 
 import logging
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +16,7 @@ from panoloc_core.estimation.measurements import CIRCLE_95_SIGMAS
 from panoloc_core.estimation.retrieval import CANDIDATES, RIGHT_WITHIN_M
 from panoloc_core.geometry.rotations import wrap_deg
 from panoloc_core.mapping.drive_model import fit_likelihood, fit_tracking
-from panoloc_core.mapping.drives import DriveFrame
+from panoloc_core.mapping.trial_views import TrialView
 from panoloc_core.mapping.trials import Trial, TrialRunner
 from panoloc_core.maps.database import PanoramaDatabase
 from panoloc_core.maps.schema import TRIAL_FIELDS, Calibration, DriveModel, Logistic
@@ -28,6 +29,10 @@ _NEVER = -20.0  # log odds so low that no drive adds them up to a fix
 _LEAST_SCALES = {False: 0.7, True: 0.25}  # by whether the pose was solved
 _UNMEASURED_SCALES = {False: (1.0, 5.0), True: (1.5, 1.5)}
 _MAP_SIGMA_DEG = 2.0
+# Fitted to real frames on and round three parts of London, of 20 to 40 panoramas and up to 300 m of street.
+_SMALL_MAP_CEILING = Logistic(weights={"agreement": 1.1, "inliers": 1.9, "lead": 1.8}, bias=-3.9)
+_SMALL_STREET_M, _LARGE_STREET_M = 400.0, 2000.0
+_RELIEF = 3.0  # in log odds, for each factor of e in length; at 2 km the ceiling then costs no fixes
 
 
 @dataclass(frozen=True)
@@ -47,9 +52,7 @@ class _Answer:
         return abs(wrap_deg(self.pose.heading_deg - self.trial.heading_deg))
 
 
-def calibrate(
-    runner: TrialRunner, views: list[DriveFrame], map_sigma_m: float
-) -> tuple[Calibration, dict[str, float], Array]:
+def calibrate(runner: TrialRunner, views: list[TrialView]) -> tuple[Calibration, dict[str, float], Array]:
     """The calibration, the weights of the semantic and depth scores, and how each trial went."""
     database = runner.database
     if tiny := len(database) < CANDIDATES:
@@ -60,6 +63,7 @@ def calibrate(
         # Too few panoramas see each other. Views against their own panorama show what a match looks like;
         # they are easier than real frames, so such a map answers only when it is very sure.
         easy = runner.on_whole_map(views, scene_weights)
+    map_sigma_m = float(np.median(database.poses["sigma_m"]))
     calibration = fit_calibration(database, trials, easy, map_sigma_m)
     if not any(calibration.weights.values()):
         log.warning(
@@ -95,8 +99,21 @@ def fit_calibration(
         heading_sigma_scale=heading_sigma_scale,
         solved_scales=_fit_scales(right, solved=True),
         map_sigmas=(map_sigma_m, _MAP_SIGMA_DEG),
+        ceiling=small_map_ceiling(float(database.poses["spacing_m"].sum())),
     )
     return calibration.model_copy(update={"drive": fit_tracking(database, calibration, trials)})
+
+
+def small_map_ceiling(street_m: float) -> Logistic | None:
+    """The most confidence that a map with this length of street may give.
+
+    A large map holds the look-alikes of its streets: its trials meet them, and they compete with a wrong
+    answer. A small map's lie outside it, and it would take the next terrace for its own.
+    """
+    if street_m >= _LARGE_STREET_M:
+        return None
+    relief = _RELIEF * math.log(max(street_m / _SMALL_STREET_M, 1))
+    return _SMALL_MAP_CEILING.model_copy(update={"bias": _SMALL_MAP_CEILING.bias + relief})
 
 
 def _answers(database: PanoramaDatabase, trials: list[Trial], drive: DriveModel) -> list[_Answer]:

@@ -1,6 +1,7 @@
 """Drives simulated from a map's own panoramas, on which its probabilities are calibrated."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,7 +16,7 @@ from panoloc_core.geometry.mounting import Placement
 from panoloc_core.geometry.rotations import heading_deg, wrap_deg
 from panoloc_core.inputs.moment import Moment
 from panoloc_core.mapping.extract import Extracted
-from panoloc_core.mapping.views import View, facing_seen, frame_size, photograph, view_count
+from panoloc_core.mapping.views import View, facing_seen, frame_size, photograph
 from panoloc_core.maps.database import PanoramaDatabase
 from panoloc_core.progress import track_parallel
 from panoloc_core.train.augment import other_day
@@ -56,14 +57,19 @@ class _Shot:
 
 
 def simulate_drives(
-    items: list[Extracted], database: PanoramaDatabase, extractor: Extractor, seed: int, threads: int
+    items: Mapping[int, Extracted],
+    database: PanoramaDatabase,
+    extractor: Extractor,
+    count: int,
+    seed: int,
+    threads: int,
 ) -> list[DriveFrame]:
-    """The frames of all the drives, each drive's in order. There is a frame at each panorama on the way."""
-    count, random = view_count(len(items)), np.random.default_rng(seed)
-    unvisited, shots = np.ones(len(items), bool), list[_Shot]()
+    """`count` frames, each drive's in order. There is a frame at each of the `items` on the way."""
+    random, usable = np.random.default_rng(seed), np.isin(np.arange(len(database)), list(items))
+    unvisited, shots = usable.copy(), list[_Shot]()
     while len(shots) < count:
-        unvisited |= not unvisited.any()
-        route = _route(database, int(random.choice(np.flatnonzero(unvisited))))
+        unvisited |= usable & ~unvisited.any()
+        route = _route(database, int(random.choice(np.flatnonzero(unvisited))), usable)
         unvisited[route] = False
         shots += _plan_shots(database, route, len(shots), random)
 
@@ -76,10 +82,10 @@ def simulate_drives(
     def take(number: int) -> DriveFrame:
         shot, random = shots[number], np.random.default_rng([seed, number])
         far = distance_m(database.ecef_m, database.ecef_m[shot.panorama]) > NEIGHBOURHOOD_M
-        has_elsewhere = far.sum() >= max(len(items) / 2, CANDIDATES)
+        has_elsewhere = can_spare_neighbourhood(database, shot.panorama)
         azimuth_deg, rgb = picture(shot, shot.panorama)
-        if shot.rebuilt_share and has_elsewhere:
-            donor = picture(shot, int(random.choice(np.flatnonzero(far))))[1]
+        if shot.rebuilt_share and has_elsewhere and (far & usable).any():
+            donor = picture(shot, int(random.choice(np.flatnonzero(far & usable))))[1]
             rgb = _partly_rebuilt(rgb, donor, shot.rebuilt_share, random)
         rgb = other_day(rgb, random)
         features, mirrored = extractor.of_frame(warp_frame(rgb, shot.stated)), None
@@ -91,14 +97,20 @@ def simulate_drives(
     return track_parallel(take, range(count), "Simulating drives", threads)
 
 
-def _route(database: PanoramaDatabase, start: int) -> list[int]:
+def can_spare_neighbourhood(database: PanoramaDatabase, panorama: int) -> bool:
+    """Whether enough of the map is left without it to try a view off the map."""
+    far = distance_m(database.ecef_m, database.ecef_m[panorama]) > NEIGHBOURHOOD_M
+    return bool(far.sum() >= max(len(database) / 2, CANDIDATES))
+
+
+def _route(database: PanoramaDatabase, start: int, usable: Array) -> list[int]:
     """From panorama to nearest panorama, never turning back."""
     route, course = [start], None
     while len(route) < _FRAMES:
         here_m = database.ecef_m[route[-1]]
         nearby = database.nearness.within(here_m, _LONGEST_STEP_M)
         steps_m = database.ecef_m[nearby] - here_m
-        onward = (np.linalg.norm(steps_m, axis=1) > SAME_SPOT_M) & ~np.isin(nearby, route)
+        onward = (np.linalg.norm(steps_m, axis=1) > SAME_SPOT_M) & ~np.isin(nearby, route) & usable[nearby]
         if course is not None:
             onward &= unit(steps_m) @ course > _SHARPEST_TURN
         if not onward.any():

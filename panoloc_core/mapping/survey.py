@@ -111,8 +111,11 @@ class Survey:
         best = np.sort(np.argsort(rank, kind="stable")[:MOST])
         return Landmarks(found.angles_deg[best], inverse[best], sigma[best], found.descriptors[best]).pack()
 
-    def depends(self, panorama: int, others: Container[int]) -> bool:
-        return any(one.neighbour in others for one in self.sightings(panorama))
+    def records_without(self, panorama: int, others: Container[int]) -> Array | None:
+        """None if they owe nothing to the `others`, or are an old panorama's, whose sightings are gone."""
+        if self._sighted[panorama] and any(one.neighbour in others for one in self.sightings(panorama)):
+            return self.records(panorama, others)
+        return None
 
 
 def _write(stash: Stash, sightings: list[Depths], members: Array) -> None:

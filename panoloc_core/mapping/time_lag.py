@@ -107,4 +107,4 @@ def _misfits_deg(pairs: list[Pair], ecef_m: Array) -> Array:
     ends, headings_deg = np.append(a, b), np.append(of_a_deg, of_a_deg + [pair.turn_deg for pair in pairs])
     sums = np.zeros(len(ecef_m), complex)
     np.add.at(sums, ends, np.exp(1j * np.radians(headings_deg)))
-    return np.abs(wrap_deg(headings_deg - np.degrees(np.angle(sums))[ends]))
+    return np.asarray(np.abs(wrap_deg(headings_deg - np.degrees(np.angle(sums))[ends])))

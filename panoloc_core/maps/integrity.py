@@ -36,6 +36,8 @@ def verify_files(folder: Path, manifest: schema.Manifest, thorough: bool) -> Non
     def check(name: str) -> None:
         if not (file := folder / name).is_file():
             raise ValueError(f"{manifest.data}/{name} is missing")
+        if name == schema.VIEWS and not thorough:  # only `map add` reads it
+            return
         expected = manifest.sha256.get(name)
         is_large = file.suffix == ".npy" and file.stat().st_size > _CHECKED_UP_TO
         if thorough or not is_large or name in _WITHOUT_ROW_CHECKSUMS:

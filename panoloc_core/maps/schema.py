@@ -21,6 +21,7 @@ HEAD = "head.safetensors"
 WINDOWS = "windows.npy"
 SHORT_LIST = "short_list.faiss"
 TRIALS = "trials.npy"
+VIEWS = "views.safetensors"
 POSES = "poses.npy"
 TOKENS = "tokens.npy"
 THUMBNAILS = "thumbnails.npy"
@@ -134,6 +135,10 @@ class Calibration(Logistic):
     heading_sigma_scale: float
     solved_scales: tuple[float, float] = (1.0, 1.0)  # those two, for a pose that was solved
     map_sigmas: tuple[float, float] = (0.0, 0.0)  # of a usual panorama, in metres and degrees
+    ceiling: Logistic | None = None  # on the confidence, where the map is too small to show its look-alikes
+
+    def probability(self, evidence: dict[str, float]) -> float:
+        return min(super().probability(evidence), self.ceiling.probability(evidence) if self.ceiling else 1)
 
     def scales(self, solved: bool) -> tuple[float, float]:
         return self.solved_scales if solved else (self.sigma_scale, self.heading_sigma_scale)
@@ -193,7 +198,7 @@ class Meta(_Record):
     skipped: dict[str, str]
     suspects: dict[str, str] = {}
     credits: list[tuple[str, str]] = []  # authors and licences, by the poses' `credit`
-    added: int = 0  # panoramas, since the map was fitted and calibrated
+    added: int = 0  # panoramas, since the map's descriptor was fitted
 
     @property
     def models(self) -> list[str]:

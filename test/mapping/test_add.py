@@ -36,11 +36,13 @@ def first(demo, tmp_path_factory):
         build_map(
             some(demo, folder / "in", [0, 1, 2, 3, 8, 9, 10], author="A", licence="CC0-1.0"), folder / "map"
         )
+    shutil.rmtree(folder / "in")
     return folder / "map"
 
 
 @pytest.fixture
-def copy(first, tmp_path):
+def copy(first, tmp_path, monkeypatch):
+    monkeypatch.setattr("panoloc_core.mapping.views.MAX_VIEWS", 8)  # which makes recalibrating quick
     return Path(shutil.copytree(first, tmp_path / "map"))
 
 
@@ -55,7 +57,7 @@ def test_a_gap_is_found_and_filled_while_the_map_is_open(demo, town, copy, tmp_p
         row["latitude"], row["longitude"] = DATUM.to_geodetic(true.east_m + off_m, true.north_m + 2)
         row["heading"] = ""
     write_csv(more / "positions.csv", rows)
-    assert "4 added, 0 replaced" in command("map", "add", copy, more)
+    assert "4 added, 0 replaced" in command("map", "add", copy, more, "--gnss-sigma", 6)
 
     assert running.localize(*frame) == before
     old, grown = running.map, Map.open(copy, thorough=True)
@@ -65,6 +67,11 @@ def test_a_gap_is_found_and_filled_while_the_map_is_open(demo, town, copy, tmp_p
     assert (grown.cells.of_panorama >= 0).all()
     for name, part in old.database.stored(5).items():
         assert np.array_equal(grown.database.stored(5)[name], part)
+    assert grown.database.poses["stated_sigma_m"].tolist() == [2] * 7 + [6] * 4
+    assert grown.database.poses["sigma_m"][7:].min() > old.database.poses["sigma_m"].max()
+    tried = np.load(grown.folder / "trials.npy")["panorama"]  # the old panoramas' files are gone
+    assert tried.min() < 7 <= tried.max()
+    assert grown.meta.calibration.weights != old.meta.calibration.weights
     fix = Localizer(grown).localize(*frame)
     assert fix.panorama in ("0005.jpg", "0006.jpg")
     assert max(errors(fix, at)) < 0.7  # the old panoramas have pulled the new ones into place

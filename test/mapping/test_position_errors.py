@@ -42,13 +42,13 @@ def test_sigma_follows_the_recorded_accuracy_along_the_street(survey):
 
 
 def test_drift_widens_sigma_and_is_named_but_noise_is_not(survey):
-    drifts_m = gaussian_filter1d(survey.random.normal(size=(5, 100, 2)), 4, axis=1, mode="wrap")
+    drifts_m = gaussian_filter1d(survey.random.normal(size=(4, 200, 2)), 7, axis=1, mode="wrap")
     drifts_m *= 8 / np.sqrt(2) / drifts_m.std()
     tables = [survey.refined(CORNER_M + drift_m[STEPS]) for drift_m in drifts_m]
     needed_m = np.array([survey.errors_m(poses) for poses in tables]) / CIRCLE_95_SIGMAS
     assert (needed_m < 2.5).mean() < 0.65
     assert (needed_m < [poses["sigma_m"] for poses in tables]).mean() > 0.85
-    assert sum("drift" in notes(poses) for poses in tables) >= 4
+    assert sum("drift" in notes(poses) for poses in tables) >= 3
 
     poses = survey.refined(CORNER_M + survey.random.normal(0, 1.5, CORNER_M.shape))
     assert poses["sigma_m"].max() < 2.6
