@@ -45,6 +45,7 @@ CAUSES = {
     "half-askew": "share an offset",
     "roof": "fixed in the camera",
     "drift": r"positions .* drift",
+    "stated-drift": r"positions .* (drift|accurate)",
     "added": r"positions .* (drift|accurate)",
     "lag": r"positions .* (lag|lead)",
     "holes": "damaged",
@@ -130,14 +131,13 @@ def drift_m(points_m, random):
     return np.column_stack([cv2.remap(one, cells, None, cv2.INTER_LINEAR)[0] for one in field.astype("f4")])
 
 
-def write_survey(panoramas, folder):
+def write_survey(panoramas, folder, sigma_m=""):
     folder.mkdir(parents=True, exist_ok=True)
     for one in panoramas:
         if one.path.parent != folder:
             shutil.copy2(one.path, folder)
-    write_table(
-        folder / "positions.csv", [(one.path.name, *one.position, one.heading_deg) for one in panoramas]
-    )
+    rows = [(one.path.name, *one.position, one.heading_deg, sigma_m) for one in panoramas]
+    write_table(folder / "positions.csv", rows, "sigma_m")
     return folder
 
 
@@ -165,7 +165,7 @@ def build(fault, panoramas, folder, out, config):
     along_m = points_m[:, np.ptp(points_m, axis=0).argmax()]
     second_half = along_m > np.median(along_m)
     turns_deg = {"askew-60": 60, "askew-180": 180, "half-askew": 60 * second_half}.get(fault, 0)
-    points_m += drift_m(points_m, random) if fault == "drift" else 0
+    points_m += drift_m(points_m, random) if fault.endswith("drift") else 0
     points_m[second_half, 0] += ADDED_OFF_M * (fault == "added")
     panoramas = [
         replace(one, position=datum.to_geodetic(*at_m), heading_deg=(one.heading_deg + turn_deg) % 360)
@@ -189,7 +189,8 @@ def build(fault, panoramas, folder, out, config):
         stated = BuildConfig(threads=config.threads, gnss_sigma_m=ADDED_SIGMA_M)
         add_panoramas(out, write_survey(second, folder / "second"), config=stated)
     else:
-        build_map(write_survey(panoramas, folder), out, config=config)
+        sigma_m = DRIFT_M / np.sqrt(2) if fault == "stated-drift" else ""
+        build_map(write_survey(panoramas, folder, sigma_m), out, config=config)
 
 
 def copy_with_holes(map_path, out):

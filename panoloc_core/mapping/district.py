@@ -18,7 +18,7 @@ from panoloc_core.mapping.heading_offsets import refuse_swapped, shared_offsets_
 from panoloc_core.mapping.headings import resolve_headings
 from panoloc_core.mapping.pairs import Pair, choose_pairs, match_pair
 from panoloc_core.mapping.position_errors import map_sigmas_m, revealed_drift_m
-from panoloc_core.mapping.time_lag import find_lag_s, without_lag_m
+from panoloc_core.mapping.time_lag import without_lags
 from panoloc_core.progress import track_parallel
 
 _DRAGGED_M = 5.0  # about the narrowest house
@@ -32,16 +32,16 @@ def survey_district(
     poses, ecef_m = poses.copy(), to_ecef(poses["latitude"], poses["longitude"])
     matcher = _Matcher(contents, held, threads)
     pairs, rays_of = matcher.pairs(ecef_m), matcher.rays_of
-    times_s = np.where(held, np.nan, poses["time_s"])
-    if lag_s := find_lag_s([pair for pair in pairs if len(pair.inliers.ours)], ecef_m, times_s):
-        recorded_m, ecef_m = ecef_m, without_lag_m(ecef_m, times_s, lag_s)
-        timed = np.isfinite(times_s)
-        poses["lag_s"][timed], poses["lag_m"][timed] = lag_s, distance_m(ecef_m, recorded_m)[timed]
-        poses["latitude"][timed], poses["longitude"][timed] = np.transpose([*map(from_ecef, ecef_m[timed])])
-        pairs = matcher.pairs(ecef_m)
+    mended_m, lags_s = without_lags(_with_inliers(pairs), ecef_m, np.where(held, np.nan, poses["time_s"]))
+    if len(lagged := np.flatnonzero(lags_s)):
+        poses["lag_s"][lagged], poses["lag_m"][lagged] = lags_s[lagged], distance_m(mended_m, ecef_m)[lagged]
+        poses["latitude"][lagged], poses["longitude"][lagged] = np.transpose(
+            [*map(from_ecef, mended_m[lagged])]
+        )
+        ecef_m, pairs = mended_m, matcher.pairs(mended_m)
 
     believed_deg = np.where(doubtful & ~held, np.nan, poses["heading_deg"])
-    refuse_swapped([pair for pair in pairs if len(pair.inliers.ours)], ecef_m, believed_deg)
+    refuse_swapped(_with_inliers(pairs), ecef_m, believed_deg)
     offsets_deg = shared_offsets_deg(unburied(pairs, rays_of, ecef_m), ecef_m, believed_deg)
     poses["heading_offset_deg"][~held] = offsets_deg[~held]
     poses["heading_deg"][~held] += offsets_deg[~held]
@@ -66,16 +66,19 @@ def survey_district(
     found["heading_deg"], found["pitch_deg"], found["roll_deg"] = attitudes_deg(refined.enu_from_panorama)
     found["up_m"], found["fit_m"] = refined.shifts_m[:, 2], refined.gnss_sigma_m
     found["heading_derived"], found["heading_deg"][lost] = derived | np.isnan(headings_deg), np.nan
-    sound = [pair for pair in pairs if len(pair.inliers.ours)]
-    found["drift_m"] = revealed_drift_m(refined.shifts_m[:, :2], sound)
-    found["sigma_m"] = map_sigmas_m(found, sound)
+    found["drift_m"] = revealed_drift_m(refined.shifts_m[:, :2], _with_inliers(pairs))
+    found["sigma_m"] = map_sigmas_m(found, _with_inliers(pairs))
     poses[~held] = found[~held]
     poses["linked"] |= linked
     return poses, _sightings(pairs, rays_of, refined, repeating, threads)
 
 
+def _with_inliers(pairs: list[Pair]) -> list[Pair]:
+    return [pair for pair in pairs if len(pair.inliers.ours)]
+
+
 def _in_a_pair(pairs: list[Pair], count: int) -> Array:
-    return np.isin(np.arange(count), [(pair.a, pair.b) for pair in pairs if len(pair.inliers.ours)])
+    return np.isin(np.arange(count), [(pair.a, pair.b) for pair in _with_inliers(pairs)])
 
 
 class _Matcher:

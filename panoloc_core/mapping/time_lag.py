@@ -5,6 +5,7 @@ bend at another panorama than the pictures do, and on a return pass the two pass
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +19,9 @@ from panoloc_core.mapping.pairs import Pair, bearings_deg, ends_of
 
 @dataclass(frozen=True)
 class LagParams:
+    pause_s: float = 600.0  # longer than any stop in traffic, so another recording begins
+    least_panoramas: int = 8  # to go round a corner
+    distinct_share: float = 0.9  # of a recording's times, which a clock of whole seconds may not give
     longest_s: float = 4.0  # a video's start is a second or two off; a receiver's latency is less
     step_s: float = 0.05  # half a metre at town speeds
     longest_step_m: float = 40.0  # between panoramas; a longer one is an outage, and begins a new stretch
@@ -33,13 +37,32 @@ class LagParams:
 PARAMS = LagParams()
 
 
-def find_lag_s(pairs: list[Pair], ecef_m: Array, times_s: Array) -> float:
-    """How much later than a picture its position was recorded; 0 unless the pairs show it clearly.
+def without_lags(pairs: list[Pair], ecef_m: Array, times_s: Array) -> tuple[Array, Array]:
+    """The (P, 3) positions, mended; and (P,) how much later than its picture each was recorded.
 
-    `pairs` have inliers. `times_s` (P,) are NaN for the panoramas that are not of the recording.
+    `pairs` have inliers. `times_s` (P,) are NaN for the panoramas that have none, or must not move.
     """
-    if not pairs or np.isfinite(times_s).sum() < 2:
-        return 0.0
+    mended_m, lags_s = ecef_m.copy(), np.zeros(len(ecef_m))
+    for members in _recordings(times_s):
+        # Another recording may have a lag of its own, so its pairs say nothing of this one's.
+        usable = members | np.isnan(times_s)
+        own = [one for one in pairs if usable[one.a] and usable[one.b] and (members[one.a] or members[one.b])]
+        own_times_s = np.where(members, times_s, np.nan)
+        if own and (lag_s := _clear_lag_s(own, ecef_m, own_times_s)):
+            mended_m[members], lags_s[members] = _later_m(ecef_m, own_times_s, lag_s)[members], lag_s
+    return mended_m, lags_s
+
+
+def _recordings(times_s: Array) -> Iterator[Array]:
+    """(P,) flags for each run of panoramas whose times are fine enough to put them in order."""
+    order = np.argsort(times_s)[: np.isfinite(times_s).sum()]
+    for run in np.split(order, np.flatnonzero(np.diff(times_s[order]) > PARAMS.pause_s) + 1):
+        if len(np.unique(times_s[run])) >= max(PARAMS.least_panoramas, PARAMS.distinct_share * len(run)):
+            yield np.isin(np.arange(len(times_s)), run)
+
+
+def _clear_lag_s(pairs: list[Pair], ecef_m: Array, times_s: Array) -> float:
+    """Of one recording, outside which `times_s` are NaN; 0 unless the pairs show it clearly."""
     lags_s, tracks_m = _lagged_tracks(ecef_m, times_s)
     misfits_deg = np.array([_misfits_deg(pairs, track_m) for track_m in tracks_m])
     noise_deg = max(1.5 * np.median(misfits_deg, axis=1).min(), PARAMS.least_noise_deg)
@@ -64,7 +87,7 @@ def _would_show(moves_m: Array, pairs: list[Pair]) -> bool:
     )
 
 
-def without_lag_m(ecef_m: Array, times_s: Array, lag_s: float) -> Array:
+def _later_m(ecef_m: Array, times_s: Array, lag_s: float) -> Array:
     """(P, 3) where the track was `lag_s` after each panorama's time. It goes straight on at its ends."""
     moved_m = ecef_m.copy()
     for stretch in _stretches(ecef_m, times_s):
@@ -93,7 +116,7 @@ def _lagged_tracks(ecef_m: Array, times_s: Array) -> tuple[Array, Array]:
     width = PARAMS.smoothing_steps * np.clip(between_s, PARAMS.step_s, PARAMS.longest_s) / PARAMS.step_s
     tried, margin = round(PARAMS.longest_s / PARAMS.step_s), math.ceil(4 * width)
     lags_s = PARAMS.step_s * np.arange(-tried - margin, tried + margin + 1)
-    moves_m = [without_lag_m(ecef_m, times_s, lag_s) - ecef_m for lag_s in lags_s]
+    moves_m = [_later_m(ecef_m, times_s, lag_s) - ecef_m for lag_s in lags_s]
     return lags_s[margin:-margin], ecef_m + gaussian_filter1d(moves_m, width, axis=0)[margin:-margin]
 
 

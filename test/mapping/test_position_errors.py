@@ -77,6 +77,14 @@ def test_a_time_lag_is_taken_out_where_a_turn_or_a_return_pass_shows_it(corners_
         assert not poses["suspect"].any()
 
 
+def test_one_recording_s_lag_does_not_move_another():
+    later_m, steps = route_m((-40, 0), (-40, 80)), STEPS[1:]
+    survey = MadeUpSurvey(np.vstack([CORNER_M[steps], later_m]))
+    times_s = np.append(steps, 3600 + np.arange(len(later_m)))
+    poses = survey.refined(np.vstack([CORNER_M[steps - 1], later_m]), time_s=times_s)
+    assert poses["lag_s"] == pytest.approx(1.0 * (times_s < 3600), abs=0.11)
+
+
 def test_a_fix_and_a_tracked_pose_carry_the_sigma_of_the_panoramas_near_them(demo):
     def localized(sigmas_m):
         map_ = Map.open(demo / "map")
