@@ -36,6 +36,7 @@ with build_extra():
     from panoloc_core.mapping.poses import complete, recorded_poses
     from panoloc_core.mapping.recalibrate import recalibrate
     from panoloc_core.mapping.survey import Survey
+    from panoloc_core.mapping.trials import RecordsWithout
     from panoloc_core.train.place_file import nearest_places
 
 log = logging.getLogger(__name__)
@@ -157,15 +158,7 @@ def _extend(
 
         write_rows(writer.draft, poses, stream_parallel(stored, range(len(names)), "Indexing", threads))
         numbers = {name: number for number, name in enumerate(names)}
-        surveyed = {number: index for index, number in enumerate([*staying, *map(numbers.get, new)])}
-
-        def records_without(number: int, others: set[int]) -> Array | None:
-            if not changed[number]:
-                return None
-            return survey.records_without(
-                surveyed[number], {surveyed[one] for one in others if one in surveyed}
-            )
-
+        records_without = _renumbered(survey, [*staying, *(numbers[name] for name in new)])
         new_items = {numbers[item.panorama.name]: item for item in items if item.panorama.name in new}
         calibrated = recalibrate(old, writer.draft, new_items, records_without, models, threads)
     added = len(names) - len(meta.names)
@@ -187,6 +180,20 @@ def _extend(
     if 2 * (meta.added + added) > len(names):
         log.warning("Most of the map was added after its descriptor was fitted; a new build will do better")
     return added, len(new) - added
+
+
+def _renumbered(survey: Survey, numbers: list[int]) -> RecordsWithout:
+    """`Survey.records_without`, by the `numbers` that its panoramas have in the map."""
+    in_survey = {number: index for index, number in enumerate(numbers)}
+
+    def records_without(panorama: int, others: set[int]) -> Array | None:
+        if panorama not in in_survey:  # its replacement failed
+            return None
+        return survey.records_without(
+            in_survey[panorama], {in_survey[one] for one in others & in_survey.keys()}
+        )
+
+    return records_without
 
 
 def _with_sigmas(old: Map) -> Array:

@@ -29,16 +29,10 @@ def survey_district(
     contents: Contents, poses: Array, held: Array, doubtful: Array, threads: int
 ) -> tuple[Array, dict[int, list[Depths]]]:
     """The poses, refined except where they are `held`. A heading that cannot be found stays NaN."""
-    poses, ecef_m = poses.copy(), to_ecef(poses["latitude"], poses["longitude"])
-    matcher = _Matcher(contents, held, threads)
+    poses, matcher = poses.copy(), _Matcher(contents, held, threads)
+    _take_out_lags(poses, held, matcher)
+    ecef_m = to_ecef(poses["latitude"], poses["longitude"])
     pairs, rays_of = matcher.pairs(ecef_m), matcher.rays_of
-    mended_m, lags_s = without_lags(_with_inliers(pairs), ecef_m, np.where(held, np.nan, poses["time_s"]))
-    if len(lagged := np.flatnonzero(lags_s)):
-        poses["lag_s"][lagged], poses["lag_m"][lagged] = lags_s[lagged], distance_m(mended_m, ecef_m)[lagged]
-        poses["latitude"][lagged], poses["longitude"][lagged] = np.transpose(
-            [*map(from_ecef, mended_m[lagged])]
-        )
-        ecef_m, pairs = mended_m, matcher.pairs(mended_m)
 
     believed_deg = np.where(doubtful & ~held, np.nan, poses["heading_deg"])
     refuse_swapped(_with_inliers(pairs), ecef_m, believed_deg)
@@ -46,6 +40,7 @@ def survey_district(
     poses["heading_offset_deg"][~held] = offsets_deg[~held]
     poses["heading_deg"][~held] += offsets_deg[~held]
     headings_deg, derived = resolve_headings(poses, doubtful & ~held, lambda i: contents[i].tokens(), threads)
+
     linked = _in_a_pair(pairs, len(poses))  # a look-alike next door still shows that the street is the same
     matched, pairs = pairs, without_aliases(pairs, rays_of, ecef_m, headings_deg)
     repeating = on_repeating_street(matched, pairs, len(poses))
@@ -60,6 +55,7 @@ def survey_district(
     if dragged.any():
         pairs = [pair.without_inliers() if dragged[pair.a] or dragged[pair.b] else pair for pair in pairs]
         refined = adjust(ecef_m, start_deg, pairs, rays_of.__getitem__, fixed, accuracies_m)
+
     found = poses.copy()
     points_m = shifted(ecef_m, refined.shifts_m)
     found["latitude"], found["longitude"] = np.transpose([from_ecef(point) for point in points_m])
@@ -71,6 +67,15 @@ def survey_district(
     poses[~held] = found[~held]
     poses["linked"] |= linked
     return poses, _sightings(pairs, rays_of, refined, repeating, threads)
+
+
+def _take_out_lags(poses: Array, held: Array, matcher: "_Matcher") -> None:
+    """Move the recordings whose positions lag, in place."""
+    ecef_m, times_s = to_ecef(poses["latitude"], poses["longitude"]), np.where(held, np.nan, poses["time_s"])
+    mended_m, lags_s = without_lags(_with_inliers(matcher.pairs(ecef_m)), ecef_m, times_s)
+    for one in np.flatnonzero(lags_s):
+        poses["latitude"][one], poses["longitude"][one] = from_ecef(mended_m[one])
+        poses["lag_s"][one], poses["lag_m"][one] = lags_s[one], distance_m(mended_m[one], ecef_m[one])
 
 
 def _with_inliers(pairs: list[Pair]) -> list[Pair]:

@@ -79,8 +79,8 @@ def refuse_swapped(pairs: list[Pair], ecef_m: Array, headings_deg: Array) -> Non
     )
     fit_swapped = np.median(np.abs(swapped_deg)) < PARAMS.swapped_fit_deg
     misfit_given = np.median(np.abs(given_deg)) > PARAMS.given_misfit_deg
-    forward_deg = np.where(np.abs(wrap_deg(seen_deg - seen_deg[0])) > 90, seen_deg + 180, seen_deg)
-    follow_bends = _scatter_deg(given_deg) < PARAMS.bends_explained * _scatter_deg(forward_deg)
+    bends_deg = _scatter_deg(2 * seen_deg) / 2  # doubled, so that both ways along a street count as one
+    follow_bends = _scatter_deg(given_deg) < PARAMS.bends_explained * bends_deg
     if fit_swapped and misfit_given and not follow_bends:
         raise PanolocError(
             "the pictures and headings fit the positions only with latitude and longitude swapped; swap "

@@ -33,6 +33,12 @@ def test_a_panorama_that_no_neighbour_matches_is_turned_with_its_sequence():
     assert survey.errors_deg(poses)[-1] < 1
 
 
+def test_swapped_positions_round_a_corner_are_refused_and_not_taken_for_an_offset():
+    survey = MadeUpSurvey(route_m((0, 0), (0, 24), (120, 24)))
+    with pytest.raises(PanolocError, match="swapped"):
+        survey.refined(survey.true_m[:, ::-1])
+
+
 def test_an_offset_that_looks_like_swapped_positions_is_mended_only_where_bends_tell_them_apart():
     with pytest.raises(PanolocError, match=r"swapped.*add -90° to the headings"):
         STRAIGHT.refined(recorded_deg=STRAIGHT.true_deg + 90)
