@@ -24,6 +24,7 @@ class ErrorParams:
     # The variance that is left, in m² for each metre of drift that showed. Little shows on a short street,
     # where much is left, so sigma grows with the root. Chosen on surveys with 8 m of made-up drift.
     hidden_variance_m: float = 16.0
+    most_hidden_m: float = 7.0  # where more showed, the adjustment had a hold, and less is left than showed
     largest_fit_m: float = 15.0  # beyond this the panoramas are strays, and give no fix anyway
 
 
@@ -60,8 +61,11 @@ def map_sigmas_m(poses: Array, pairs: list[Pair]) -> Array:
         neighbourhood_mean(values, *ends_of(pairs), PARAMS.accuracy_rounds)
         for values in (weights * poses["stated_sigma_m"], weights)
     )
-    hidden_m2 = PARAMS.hidden_variance_m * (poses["drift_m"] - PARAMS.least_drift_m).clip(0)
-    unaveraged_m = (
-        poses["fit_m"].clip(max=PARAMS.largest_fit_m) / 2
-    )  # of the noise, about what refining leaves
-    return np.asarray(np.sqrt((weighted / weight) ** 2 + hidden_m2 + unaveraged_m**2))
+    stated_m, drift_m = weighted / weight, poses["drift_m"]
+    hidden_m2 = PARAMS.hidden_variance_m * (drift_m - PARAMS.least_drift_m).clip(0)
+    hidden_m2 = np.maximum(hidden_m2.clip(max=PARAMS.most_hidden_m**2), drift_m**2)
+    # An accuracy that is stated to be poor allows for drift already.
+    shared_m2 = np.maximum(stated_m**2, stated_m.clip(max=DEFAULT_GNSS_SIGMA_M) ** 2 + hidden_m2)
+    # Of the moves that are no drift but noise, refining leaves about half.
+    noise_m2 = (poses["fit_m"].clip(max=PARAMS.largest_fit_m) ** 2 - 2 * drift_m**2).clip(0) / 4
+    return np.asarray(np.sqrt(shared_m2 + noise_m2))
