@@ -31,6 +31,13 @@ Poses = Annotated[
 TrustHeadings = Annotated[
     bool, Option("--trust-headings", help="Believe headings that are all the same, or 0.")
 ]
+GnssSigma = Annotated[
+    float | None,
+    Option(
+        help="Metres by which the positions may be off together, along one axis. "
+        "By default each one's recorded accuracy, or 2."
+    ),
+]
 Spacing = Annotated[float, _recording("Metres between the frames that are taken. By default 6.")]
 VideoStart = Annotated[str, _recording("When the video begins: a time, or seconds after the track does.")]
 Topic = Annotated[str, _recording("The bag's topic of panoramas, if it has several.")]
@@ -77,9 +84,7 @@ def build(
     place_model: Annotated[
         Path | None, Option(help="A file from 'train places'. By default one is fitted to the map.")
     ] = None,
-    gnss_sigma: Annotated[
-        float, Option(help="Metres by which the positions may be off together, along one axis.")
-    ] = 2.0,
+    gnss_sigma: GnssSigma = None,
     device: opt.Device = "auto",
     precision: Annotated[Precision, Option(help="Arithmetic of the networks on a CPU.")] = "int8",
     trust_headings: TrustHeadings = False,
@@ -128,6 +133,7 @@ def add(
     replace: Annotated[
         bool, Option("--replace", help="Replace panoramas of the same name even if they lie elsewhere.")
     ] = False,
+    gnss_sigma: GnssSigma = None,
     trust_headings: TrustHeadings = False,
     threads: opt.BuildThreads = 0,
     spacing: Spacing = 6.0,
@@ -139,6 +145,7 @@ def add(
     from panoloc_core.mapping.add import add_panoramas
 
     config = BuildConfig(
+        gnss_sigma_m=gnss_sigma,
         trust_headings=trust_headings,
         threads=threads,
         spacing_m=spacing,
@@ -165,6 +172,8 @@ def check(
         f"Every checksum holds. Panoramas: {len(found.map.database)}; suspect: {len(found.map.meta.suspects)}"
     )
     print(f"Gaps: {len(found.gaps)}; pairs of look-alike places: {len(found.twins)}")
+    for note in found.map.notes:
+        print(note)
     if found.accuracy:
         line = "On {views} views left out: {within_10_m:.0%} within 10 m, {share_answered:.0%} with a fix"
         print(line.format(**found.accuracy))
@@ -187,6 +196,7 @@ def describe(map_: "Map") -> Iterator[str]:
     yield f"Extent: {east_m:.0f} by {north_m:.0f} m; spacing {median(map_.database.poses['spacing_m']):.1f} m"
     yield f"Descriptor: {meta.model}, {meta.precision}"
     yield f"Landmarks: {meta.keypoints or 'none'}; suspect poses: {len(meta.suspects)}"
+    yield from map_.notes
     if scenery := meta.scenery:
         weights = ", ".join(f"{name} {weight:g}" for name, weight in scenery.weights.items())
         yield f"Segmenter: {scenery.segmenter or 'none'}{', masking traffic' * bool(scenery.segmenter)}"

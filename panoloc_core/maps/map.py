@@ -11,16 +11,14 @@ from safetensors.numpy import load_file
 
 from panoloc_core.arrays import Array
 from panoloc_core.errors import PanolocError, explain
-from panoloc_core.files import sha256
 from panoloc_core.geometry.geodesy import Datum
 from panoloc_core.inputs.images import decode_jpeg
 from panoloc_core.maps import schema
 from panoloc_core.maps.cells import Cells, Mixture
 from panoloc_core.maps.database import PanoramaDatabase
+from panoloc_core.maps.integrity import damaged, verify_files
+from panoloc_core.maps.notes import survey_notes
 from panoloc_core.maps.schema import Manifest, Meta
-from panoloc_core.progress import track_parallel
-
-_CHECKED_UP_TO = 64_000_000  # bytes of a memory-mapped file that opening still reads for its checksum
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,7 @@ class Map:
 
     @classmethod
     def open(cls, path: str | Path, thorough: bool = False) -> "Map":
-        """Open a map once its files have passed their checksums; the large arrays only if `thorough`."""
+        """Open and verify a map. Unless `thorough`, its large arrays are verified as they are read."""
         path = Path(path)
         manifest = read_manifest(path)
         if manifest.version < schema.OLDEST_VERSION:
@@ -44,7 +42,7 @@ class Map:
             )
         folder = path / manifest.data
         try:
-            _verify(folder, manifest, thorough)
+            verify_files(folder, manifest, thorough)
             return cls(
                 folder,
                 zlib.crc32(repr(sorted(manifest.sha256.items())).encode()),
@@ -56,7 +54,7 @@ class Map:
         except (ValueError, RuntimeError, SafetensorError, FileNotFoundError) as error:
             if read_manifest(path) != manifest:  # a build replaced it meanwhile
                 return cls.open(path, thorough)
-            raise _damaged(path, error) from error
+            raise damaged(path, error) from error
 
     @cached_property
     def datum(self) -> Datum:
@@ -70,6 +68,11 @@ class Map:
         mixture = Mixture(arrays["means"], arrays["log_variances"], arrays["calibration"])
         return Cells(self.meta.placing.names, mixture, arrays["centres_m"], arrays["of_panorama"])
 
+    @cached_property
+    def notes(self) -> list[str]:
+        """What was wrong with its survey as a whole."""
+        return survey_notes(self.database.poses, self.meta.names)
+
     def thumbnail(self, panorama: int) -> Array:
         """The panorama's levelled band, as RGB."""
         return decode_jpeg(self.database.jpeg(panorama).tobytes())
@@ -78,17 +81,6 @@ class Map:
         """Its author and licence, as far as they are known."""
         credits = self.meta.credits
         return ", ".join(filter(None, credits[self.database.poses["credit"][panorama]])) if credits else ""
-
-
-def _verify(folder: Path, manifest: Manifest, thorough: bool) -> None:
-    def check(name: str) -> None:
-        if not (file := folder / name).is_file():
-            raise ValueError(f"{manifest.data}/{name} is missing")
-        spared = file.suffix == ".npy" and file.stat().st_size > _CHECKED_UP_TO
-        if (thorough or not spared) and sha256(file) != manifest.sha256.get(name):
-            raise ValueError(f"{manifest.data}/{name} does not match its checksum")
-
-    track_parallel(check, sorted({*schema.FILES, *manifest.sha256}), "Verifying the map", threads=4)
 
 
 def read_manifest(path: Path) -> Manifest:
@@ -104,13 +96,8 @@ def read_manifest(path: Path) -> Manifest:
             )
         return Manifest.model_validate(fields)
     except (ValueError, KeyError, TypeError) as error:
-        raise _damaged(path, f"{schema.MANIFEST} is not a map's manifest: {explain(error)}") from error
+        raise damaged(path, f"{schema.MANIFEST} is not a map's manifest: {explain(error)}") from error
 
 
 class NewerMapError(PanolocError):
     """A later release made this map."""
-
-
-def _damaged(path: Path, cause: Exception | str) -> PanolocError:
-    reason = cause if isinstance(cause, str) else explain(cause)
-    return PanolocError(f"{path}: the map is damaged ({reason}); copy or build it again")

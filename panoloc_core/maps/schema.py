@@ -3,8 +3,10 @@
 import math
 from typing import Annotated, Any, Final, Literal
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
+from panoloc_core.arrays import Array
 from panoloc_core.config import Backbone, LocalFeatures, NetworkKind, PoolingName, Precision
 from panoloc_core.geometry.grid import WIDE, Grid
 
@@ -19,6 +21,7 @@ HEAD = "head.safetensors"
 WINDOWS = "windows.npy"
 SHORT_LIST = "short_list.faiss"
 TRIALS = "trials.npy"
+VIEWS = "views.safetensors"
 POSES = "poses.npy"
 TOKENS = "tokens.npy"
 THUMBNAILS = "thumbnails.npy"
@@ -26,6 +29,7 @@ THUMBNAIL_ENDS = "thumbnail_ends.npy"
 PROBES = "probes.safetensors"
 LANDMARKS = "landmarks.npy"
 LABELS = "labels.npy"
+CHECKSUMS = "checksums.npy"
 CELLS = "places.safetensors"
 # Each model is NAME.onnx, and NAME.fp16.onnx for a GPU.
 BACKBONE, DESCRIPTOR, KEYPOINTS, SEGMENTER = "backbone", "descriptor", "keypoints", "segmenter"
@@ -51,8 +55,24 @@ POSE_FIELDS: list[Any] = [
     ("fit_m", "<f4"),
     ("credit", "<i4"),
     ("digest", "<u4"),
+    ("heading_offset_deg", "<f4"),
+    ("masked_share", "<f4"),
+    ("recorded_sigma_m", "<f4"),
+    ("stated_sigma_m", "<f4"),
+    ("drift_m", "<f4"),
+    ("sigma_m", "<f4"),
+    ("time_s", "<f8"),
+    ("lag_s", "<f4"),
+    ("lag_m", "<f4"),
 ]
 TRIAL_FIELDS: list[Any] = [("panorama", "<i4"), ("off_map", "?"), ("error_m", "<f4"), ("confidence", "<f4")]
+
+
+def blank_poses(count: int) -> Array:
+    """Records with NaN for what a source may not record, and 0 for all that has not been found yet."""
+    poses = np.zeros(count, POSE_FIELDS)
+    poses["recorded_sigma_m"] = poses["time_s"] = np.nan
+    return poses
 
 
 def on_grid(file: str, grid: Grid) -> str:
@@ -116,7 +136,11 @@ class Calibration(Logistic):
     sigma_scale: float
     heading_sigma_scale: float
     solved_scales: tuple[float, float] = (1.0, 1.0)  # those two, for a pose that was solved
-    map_sigmas: tuple[float, float] = (0.0, 0.0)  # metres and degrees, shared by all that the map says
+    map_sigmas: tuple[float, float] = (0.0, 0.0)  # of a usual panorama, in metres and degrees
+    ceiling: Logistic | None = None  # on the confidence, where the map is too small to show its look-alikes
+
+    def probability(self, evidence: dict[str, float]) -> float:
+        return min(super().probability(evidence), self.ceiling.probability(evidence) if self.ceiling else 1)
 
     def scales(self, solved: bool) -> tuple[float, float]:
         return self.solved_scales if solved else (self.sigma_scale, self.heading_sigma_scale)
@@ -176,7 +200,7 @@ class Meta(_Record):
     skipped: dict[str, str]
     suspects: dict[str, str] = {}
     credits: list[tuple[str, str]] = []  # authors and licences, by the poses' `credit`
-    added: int = 0  # panoramas, since the map was fitted and calibrated
+    added: int = 0  # panoramas, since the map's descriptor was fitted
 
     @property
     def models(self) -> list[str]:
