@@ -8,8 +8,8 @@ points, and those whose depth is only guessed, count for what they are worth.
 from dataclasses import dataclass, fields
 from functools import cached_property
 
+import cv2
 import numpy as np
-import poselib
 
 from panoloc_core.arrays import Array
 from panoloc_core.geometry.sphere import angles_deg
@@ -23,8 +23,8 @@ _USUAL_SIMILARITY, _SIMILARITY_SLOPE = 0.8, 6.0
 _SHARED_DEPTH_ERROR = 1000.0
 _STRETCH_POWER = 0.075
 _CELL_DEG = 10
-_RANSAC = {"min_iterations": 100, "max_iterations": 300, "success_prob": 0.99}
-_PINHOLE = {"model": "SIMPLE_PINHOLE", "width": 1, "height": 1, "params": [1.0, 0.0, 0.0]}
+_RANSAC_SAMPLES = 300  # enough where a quarter of the matches are right; the panoramas' poses are tried too
+_FOCAL_PX = 1000.0  # of a made-up pinhole, as OpenCV's RANSAC has tolerances of its own in pixels
 
 Pose = tuple[Array, Array]  # position, and enu_from_level
 
@@ -155,14 +155,26 @@ def _ransac(matches: Correspondences) -> list[Pose]:
             points_m = matches.origin_m[rows] + matches.ray[rows] / matches.inverse_depth[rows, None].clip(
                 0.003
             )
-            pixels = matches.bearing[rows, :2] / matches.bearing[rows, 2:]
-            options = _RANSAC | {"max_reproj_error": tolerance_rad}
-            pose, found = poselib.estimate_absolute_pose(
-                pixels, points_m, _PINHOLE, options, {"max_iterations": 3}
-            )
-            if found["num_inliers"] > 3 and np.abs(pose.Rt).max() < 1e3:
-                poses.append((pose.center(), pose.R.T))
+            poses += _p3p_ransac(matches.bearing[rows], points_m, tolerance_rad)
     return poses
+
+
+def _p3p_ransac(bearings: Array, points_m: Array, tolerance_rad: float) -> list[Pose]:
+    """The pose, if there is one, from which most (N, 3) points lie along their (N, 3) bearings."""
+    settings = cv2.UsacParams()
+    settings.threshold, settings.maxIterations = tolerance_rad * _FOCAL_PX, _RANSAC_SAMPLES
+    pixels = _FOCAL_PX * bearings[:, :2] / bearings[:, 2:]
+    found, _, axis_rad, translation_m, inliers = cv2.solvePnPRansac(
+        points_m.astype(float),
+        pixels.astype(float),
+        np.diag([_FOCAL_PX, _FOCAL_PX, 1]),
+        None,
+        params=settings,
+    )
+    if not (found and len(inliers) > 3 and np.abs(translation_m).max() < 1e3):
+        return []
+    enu_from_level = rotations_about(-axis_rad.ravel())
+    return [(-enu_from_level @ translation_m.ravel(), enu_from_level)]
 
 
 def _residuals(

@@ -3,13 +3,13 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import poselib
 from scipy import sparse
 from scipy.spatial import KDTree
 
 from panoloc_core.arrays import Array, unit
 from panoloc_core.estimation.matching import Matches, likely_matches
 from panoloc_core.geometry.geodesy import offsets_enu_m
+from panoloc_core.geometry.relative_pose import upright_relative_poses
 from panoloc_core.geometry.vectors import cross, dot, rotations_about, triangulate
 
 _REACH_M = 28.0
@@ -99,15 +99,13 @@ def match_pair(a: int, b: int, rays_a: Array, rays_b: Array, similarity: Array) 
 
 def _guesses(here: Array, there: Array, random: np.random.Generator) -> tuple[Array, Array]:
     """Rotations b_from_a and directions from a to b, for upright panoramas on ground that is not steep."""
-    poses = []
-    if len(here) >= _LEAST_INLIERS:
-        pools = np.linspace(_LEAST_INLIERS, len(here), _SAMPLES).astype(int)  # the best matches first
-        for chosen in random.integers(pools[:, None], size=(_SAMPLES, 3)):
-            poses += [pose.Rt for pose in poselib.relpose_upright_3pt(here[chosen], there[chosen])]
-    b_from_a = np.reshape(poses, (-1, 3, 4))
-    ways = unit(-np.einsum("nji,nj->ni", b_from_a[..., :3], b_from_a[..., 3]))
+    if len(here) < _LEAST_INLIERS:
+        return np.zeros((0, 3, 3)), np.zeros((0, 3))
+    pools = np.linspace(_LEAST_INLIERS, len(here), _SAMPLES).astype(int)  # the best matches first
+    chosen = random.integers(pools[:, None], size=(_SAMPLES, 3))
+    b_from_a, ways = upright_relative_poses(here[chosen].astype(float), there[chosen].astype(float))
     level = np.abs(ways[:, 1]) < 0.35
-    return b_from_a[level, :, :3], ways[level]
+    return b_from_a[level], ways[level]
 
 
 def _fit(here: Array, there: Array, ways: Array, tolerance_rad: float) -> Array:
