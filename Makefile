@@ -3,7 +3,7 @@ VENV ?= .venv
 # A sourced ROS 2 puts its own packages and pytest plugins on PYTHONPATH; this environment must not see them.
 BIN := PYTHONPATH= $(VENV)/bin
 
-.PHONY: setup demo test lint pins
+.PHONY: setup demo test lint wheels pins
 
 setup: $(VENV)/.installed
 
@@ -31,7 +31,10 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# Needs uv. Keeps the pins that still fit; PINS=--upgrade renews them.
-pins:
-	uv pip compile setup.py --all-extras --universal --python-version 3.10 --no-header --no-annotate \
+wheels: setup
+	PYTHONPATH= scripts/check_wheels.sh $(VENV)
+
+# Keeps the pins that still fit; PINS=--upgrade renews them.
+pins: setup
+	$(BIN)/uv pip compile setup.py --all-extras --universal --python-version 3.10 --no-header --no-annotate \
 		--quiet --output-file constraints.txt $(PINS)

@@ -35,7 +35,6 @@ setup(
         "onnxruntime>=1.19",
         "opencv-python-headless>=4.8",
         "pillow>=11",
-        "poselib>=2.0.4",
         "pydantic>=2.5",
         "pygeomag>=1.1",
         "pyproj>=3.3",
@@ -61,7 +60,11 @@ setup(
             "torch>=2.9",
             "transformers>=4.50",
         ],
-        "bench": ["kornia>=0.8.3; python_version >= '3.11'"],
+        "bench": [
+            "kornia>=0.8.3; python_version >= '3.11'",
+            # It has no wheels for ARM, and version 3 changes the arguments of estimate_absolute_pose.
+            "poselib>=2.0.4,<3; platform_machine == 'x86_64'",
+        ],
         "ray": ["ray>=2.40"],
         "rtx": RTX,
         "dev": [
@@ -77,6 +80,7 @@ setup(
             "types-PyYAML",
             "types-requests",
             "types-tqdm",
+            "uv",
         ],
     },
     entry_points={
