@@ -2,8 +2,8 @@
 
     python scripts/compare_faults.py MAP BAG_OR_TABLE [--hfov DEG] [--every 1] [--only NAME]
 
-Poses are counted once the vehicle has driven 30 m with the fault. Frames without times get only the faults
-of a lens.
+Each fault is localized without the checks of the set-up, and then with them. Poses are counted once the
+vehicle has driven 30 m with the fault. Frames without times get only the faults of a lens.
 """
 
 import math
@@ -12,16 +12,19 @@ from functools import partial
 from itertools import starmap
 from pathlib import Path
 from typing import Annotated
+from unittest.mock import patch
 
 import numpy as np
 import typer
 
 from panoloc_core import Config, Localizer
+from panoloc_core.estimation.measurements import CIRCLE_95_SIGMAS
 from panoloc_core.evaluate.metrics import error_m, misleads
 from panoloc_core.geometry.geodesy import distance_m, to_ecef
 from panoloc_core.geometry.mounting import Placement
 from panoloc_core.inputs.frames import CameraOptions, FrameReader
 from panoloc_core.maps.map import Map
+from panoloc_core.tracking.health.monitor import CameraMonitor, Verdict
 
 GRACE_M = 30.0
 BREAKS_AT = 3  # the instant at which a camera freezes, or the odometry sticks
@@ -97,6 +100,30 @@ OF_DRIVE = {
 }
 
 
+def unchecked():
+    """While this holds, a localizer believes whatever it is told."""
+    return patch.multiple(
+        CameraMonitor,
+        corrected=lambda _, retrieval, *__: retrieval,
+        check=lambda *_: Verdict(),
+        faults=lambda _: [],
+    )
+
+
+def figures(results, truths):
+    """The table's cells, for the frames that count."""
+    pairs = list(zip(results, truths, strict=True))
+    fixes = [(result, truth) for result, truth in pairs if result.status == "fix"]
+    poses = fixes + [(result.tracked, truth) for result, truth in pairs if result.tracked]
+    errors_m, sigmas_m = np.reshape([(error_m(*pair), pair[0].sigma_m) for pair in fixes], (-1, 2)).T
+    return (
+        f"{len(fixes)}",
+        f"{np.median(errors_m):.1f}" if fixes else "-",
+        f"{np.mean(errors_m <= CIRCLE_95_SIGMAS * sigmas_m):.2f}" if fixes else "-",
+        f"{sum(starmap(misleads, poses))} of {len(poses)}",
+    )
+
+
 def main(
     map_path: Path,
     source: Path,
@@ -118,27 +145,23 @@ def main(
             retrievals[key] = replace(retriever.retrieve(rgb, frame.camera), scene=None)
         return retrievals[key]
 
-    print("| Fault | Fixes | Median error | In 95% circle | Published | Misleading | Named |")
+    def localized(frames):
+        localizer = Localizer(map_, config, retrieves=False)
+        return [localizer.verify(retrieve(frame), moment=frame.moment) for frame in frames]
+
+    print("| Fault | Frames | Fixes | Median error, m | In the 95% circle | Poses that mislead | Named |")
     for name, fault in (OF_LENS | (OF_DRIVE if frames[0].moment else {})).items():
         if only and name not in only:
             continue
-        localizer = Localizer(map_, config, retrieves=False)
-        results = [localizer.verify(retrieve(frame), moment=frame.moment) for frame in fault(frames)]
+        with unchecked():
+            before = localized(fault(frames))
+        after = localized(fault(frames))
         first = BREAKS_AT * len({frame.topic for frame in frames}) if fault in (frozen, stuck) else 0
-        counted = np.flatnonzero(driven_m >= driven_m[first] + GRACE_M)
-        fixes = [(results[row], truths[row]) for row in counted if results[row].status == "fix"]
-        poses = fixes + [(results[row].tracked, truths[row]) for row in counted if results[row].tracked]
-        errors_m, sigmas_m = np.reshape([(error_m(*pair), pair[0].sigma_m) for pair in fixes], (-1, 2)).T
-        accuracy = (
-            f"{np.median(errors_m):.1f} m | {np.mean(errors_m <= 2.448 * sigmas_m):.2f}" if fixes else " | "
-        )
-        problems = (getattr(result, "problem", "") for result in results)
-        causes = {fault.partition(":")[0] for problem in problems for fault in problem.split(". ") if fault}
-        print(
-            f"| {name} | {len(fixes)} of {len(counted)} | {accuracy} | {len(poses)} "
-            f"| {sum(starmap(misleads, poses))} | {', '.join(sorted(causes))} |",
-            flush=True,
-        )
+        start = int(np.searchsorted(driven_m, driven_m[first] + GRACE_M))
+        both = (figures(results[start:], truths[start:]) for results in (before, after))
+        cells = " | ".join(map(", ".join, zip(*both, strict=True)))
+        causes = {line.partition(":")[0] for result in after for line in result.problem.split(". ") if line}
+        print(f"| {name} | {len(frames) - start} | {cells} | {', '.join(sorted(causes))} |", flush=True)
 
 
 if __name__ == "__main__":
