@@ -64,6 +64,7 @@ class VerificationNode(PanolocNode):
         self._frame_s = self._fix_s = -math.inf
         self._problem, self._confidence, self._latency_s = "", 0.0, 0.0
         self._faults: dict[str, str] = {}  # of each camera's set-up
+        self._heard_s: dict[str, float] = {}  # when each camera's last frame came
         self._listener = HandoffListener(self, self._on_frame, self._on_problem)
         self._diagnostics = Diagnostics(self)
         self.every(1.0, lambda: self._diagnostics.publish({"fixes": self._health(), **self._set_ups()}))
@@ -86,7 +87,7 @@ class VerificationNode(PanolocNode):
             Header(stamp=stamp, frame_id=self._config.map_frame),
         )
         self._frame_s, self._problem, self._confidence = time.monotonic(), "", fix.confidence
-        self._faults[frame.camera] = fix.problem
+        self._faults[frame.camera], self._heard_s[frame.camera] = fix.problem, self._frame_s
         if fix.status == "fix":
             self._fix_s, of_vehicle = self._frame_s, Header(stamp=stamp, frame_id=self._config.base_frame)
             self._fix.publish(poses.navsat_fix(of_vehicle, fix))
@@ -142,7 +143,8 @@ class VerificationNode(PanolocNode):
         if self._problem:
             return Health(ERROR, self._problem)
         if now_s - self._fix_s > SILENCE_S:
-            if fault := next(filter(None, self._faults.values()), ""):
+            live = (camera for camera, heard_s in self._heard_s.items() if now_s - heard_s <= SILENCE_S)
+            if fault := next(filter(None, map(self._faults.get, live)), ""):
                 return _of_fault(fault)
             return Health(WARN, "off the map: no recent frame matches it well enough for a fix", values)
         if self._latency_s > self._config.max_latency_s:

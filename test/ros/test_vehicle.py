@@ -280,7 +280,7 @@ class TestVehicle(unittest.TestCase):
             meta = writer.draft / "meta.json"
             meta.write_text(meta.read_text().replace("0016.jpg", "renamed.jpg"))
             writer.publish()
-        car.until(lambda: "renamed.jpg" in str(car.heard["result"][-1]), lambda: car.shoot("anew", VIEW))
+        car.until(lambda: "renamed.jpg" in str(car.heard["result"][-1:]), lambda: car.shoot("anew", VIEW))
 
     def test_odometry_moves_the_tracked_pose_and_the_transform_but_makes_no_fix(self):
         car, blind = self.car, np.zeros_like(VIEW)
