@@ -8,10 +8,10 @@ points, and those whose depth is only guessed, count for what they are worth.
 from dataclasses import dataclass, fields
 from functools import cached_property
 
-import cv2
 import numpy as np
 
 from panoloc_core.arrays import Array
+from panoloc_core.estimation.ransac import Pose, ransac_pose
 from panoloc_core.geometry.sphere import angles_deg
 from panoloc_core.geometry.vectors import cross, dot, rotations_about
 
@@ -23,10 +23,7 @@ _USUAL_SIMILARITY, _SIMILARITY_SLOPE = 0.8, 6.0
 _SHARED_DEPTH_ERROR = 1000.0
 _STRETCH_POWER = 0.075
 _CELL_DEG = 10
-_RANSAC_SAMPLES = 300  # enough where a quarter of the matches are right; the panoramas' poses are tried too
-_FOCAL_PX = 1000.0  # of a made-up pinhole, as OpenCV's RANSAC has tolerances of its own in pixels
-
-Pose = tuple[Array, Array]  # position, and enu_from_level
+_FARTHEST_M = 333.0  # a landmark without parallax is put here
 
 
 @dataclass(frozen=True)
@@ -84,7 +81,7 @@ def solve_pnp(matches: Correspondences, starts: list[Pose]) -> list[Solution]:
 
     All are refined together by reweighted Gauss-Newton steps, under a tolerance that narrows each round.
     """
-    positions_m, rotations = map(np.array, zip(*starts, *_ransac(matches), strict=True))
+    positions_m, rotations = map(np.array, zip(*starts, *_ransac(matches, starts[0][0][2]), strict=True))
     for widening, kept in _ROUNDS:
         at = linearize(matches, positions_m, rotations, widening * RAY_SIGMA_RAD)
         off_prior = pose_prior_residuals(positions_m - starts[0][0], rotations)
@@ -144,37 +141,19 @@ def _distinct(positions_m: Array, merit: Array) -> Array:
     return np.asarray(order[~np.tril(close, -1).any(axis=1)])
 
 
-def _ransac(matches: Correspondences) -> list[Pose]:
+def _ransac(matches: Correspondences, height_m: float) -> list[Pose]:
     """Once with the landmarks whose depth is sure, and once, loosely, with all."""
-    poses = []
-    for rows, tolerance_rad in (
-        (matches.sigma < 0.25 * matches.inverse_depth, 0.025),
-        (matches.sigma > 0, 0.05),
-    ):
-        if rows.sum() > 4:
-            points_m = matches.origin_m[rows] + matches.ray[rows] / matches.inverse_depth[rows, None].clip(
-                0.003
-            )
-            poses += _p3p_ransac(matches.bearing[rows], points_m, tolerance_rad)
-    return poses
-
-
-def _p3p_ransac(bearings: Array, points_m: Array, tolerance_rad: float) -> list[Pose]:
-    """The pose, if there is one, from which most (N, 3) points lie along their (N, 3) bearings."""
-    settings = cv2.UsacParams()
-    settings.threshold, settings.maxIterations = tolerance_rad * _FOCAL_PX, _RANSAC_SAMPLES
-    pixels = _FOCAL_PX * bearings[:, :2] / bearings[:, 2:]
-    found, _, axis_rad, translation_m, inliers = cv2.solvePnPRansac(
-        points_m.astype(float),
-        pixels.astype(float),
-        np.diag([_FOCAL_PX, _FOCAL_PX, 1]),
-        None,
-        params=settings,
-    )
-    if not (found and len(inliers) > 3 and np.abs(translation_m).max() < 1e3):
-        return []
-    enu_from_level = rotations_about(-axis_rad.ravel())
-    return [(-enu_from_level @ translation_m.ravel(), enu_from_level)]
+    matches = matches[np.argsort(-matches.similarity, kind="stable")]
+    points_m = matches.origin_m + matches.ray / matches.inverse_depth[:, None].clip(1 / _FARTHEST_M)
+    poses = [
+        ransac_pose(matches.bearing[rows], points_m[rows], height_m, tolerance_rad)
+        for rows, tolerance_rad in (
+            (matches.sigma < 0.25 * matches.inverse_depth, 0.025),
+            (matches.sigma > 0, 0.05),
+        )
+        if rows.sum() > 4
+    ]
+    return [pose for pose in poses if pose]
 
 
 def _residuals(
