@@ -124,6 +124,29 @@ class BuildConfig(_Settings):
     video_start: str = Field(default="", description="A time, or seconds after the track's first point")
     camera: str = Field(default="", description="A bag's topic of panoramas; empty finds it")
     gnss_topic: str = Field(default="", description="A bag's NavSatFix topic; empty finds it")
+    datum: tuple[float, float] | None = Field(default=None, description="The map frame's origin, in degrees")
+    crs: str = Field(default="", description="Of a table's eastings and northings; 'map' is from the datum")
+
+    @field_validator("datum", mode="before")
+    @classmethod
+    def _latitude_and_longitude(cls, value: Any) -> tuple[float, float] | None:
+        if value is None:
+            return None
+        parts = re.split(r"\s*[,;]\s*|\s+", value.strip("[]() ")) if isinstance(value, str) else value
+        try:
+            latitude, longitude = map(float, parts)
+        except (TypeError, ValueError) as error:
+            raise ValueError("expected LATITUDE,LONGITUDE in degrees, with decimal points") from error
+        if not (abs(latitude) <= 90 and abs(longitude) <= 180):
+            raise ValueError("the latitude comes first and is within ±90°, and the longitude within ±180°")
+        return latitude, longitude
+
+    @field_validator("crs", mode="before")
+    @classmethod
+    def _crs_as_text(cls, value: object) -> str:
+        """An EPSG number, or pyproj's CRS, does as well."""
+        text = "" if value is None else str(value).strip()
+        return "map" if text.lower() == "map" else text
 
 
 class TrainConfig(BuildConfig):

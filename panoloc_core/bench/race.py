@@ -13,6 +13,7 @@ from panoloc_core.geometry.geodesy import distance_m, to_ecef
 from panoloc_core.geometry.rotations import wrap_deg
 from panoloc_core.inputs.bag_truth import truth_topics
 from panoloc_core.inputs.bags import Bag
+from panoloc_core.inputs.eastings import Georeference
 from panoloc_core.inputs.frame import Frame, Frames, Truth, TruthOf
 from panoloc_core.inputs.frames import TABLE_SUFFIXES, FrameReader, is_bag
 from panoloc_core.inputs.tables import read_table
@@ -25,16 +26,18 @@ Guess = tuple[Array, float]  # the Earth-centred position, and the heading
 Method = Callable[[Array, Frame], Guess]
 
 
-def open_frames(reader: FrameReader, path: Path) -> tuple[Frames, TruthOf]:
-    if path.exists() and _has_truth(path):
-        return reader.with_truth(path)
+def open_frames(
+    reader: FrameReader, path: Path, georeference: Georeference | None = None
+) -> tuple[Frames, TruthOf]:
+    if path.exists() and _has_truth(path, georeference):
+        return reader.with_truth(path, None, None if is_bag(path) else georeference)
     return reader.open([path]), lambda *_: None
 
 
-def _has_truth(path: Path) -> bool:
+def _has_truth(path: Path, georeference: Georeference | None) -> bool:
     if path.suffix.lower() not in TABLE_SUFFIXES:
         return is_bag(path) and len(truth_topics(Bag(path))) == 1
-    for row in read_table(path, of_frames=True):
+    for row in read_table(path, of_frames=True, georeference=georeference):
         if row.position():
             return True
         if row.needs_position:

@@ -16,6 +16,7 @@ from panoloc_core.estimation.hypotheses import blended
 from panoloc_core.estimation.retrieval import Retriever
 from panoloc_core.features.bands import sample_bands
 from panoloc_core.geometry.geodesy import to_ecef
+from panoloc_core.inputs.eastings import Georeference
 from panoloc_core.inputs.frame import Frame
 from panoloc_core.inputs.frames import FrameReader
 from panoloc_core.inputs.panoramas import Panorama, Skipped, read_panoramas
@@ -44,6 +45,7 @@ def bench(
     panoramas: Path | None = None,
     model: str | None = None,
     drive: Path | None = None,
+    crs: str = "",
 ) -> dict[str, Any]:
     """Each builds a map from scratch and localizes every frame. A `drive` is also tracked."""
     meta, config = map_.meta, config.model_copy(update={"runtime": "onnx"})
@@ -56,8 +58,10 @@ def bench(
         )
     if not drive and any(frame.moment for frame in islice(reader.open([frames_path]), _LOOKED_AT)):
         drive = frames_path
-    frames, driven = open_frames(reader, frames_path), drive and open_frames(reader, drive)
-    by_name = {panorama.name: panorama for panorama in read_panoramas(folder, table, Skipped())}
+    frames = open_frames(reader, frames_path, map_.georeference(crs))
+    driven = drive and open_frames(reader, drive, map_.georeference(crs))
+    as_built = Georeference.given(meta.crs, meta.datum)
+    by_name = {panorama.name: panorama for panorama in read_panoramas(folder, table, Skipped(), as_built)}
     if missing := [name for name in meta.names if name not in by_name]:
         raise PanolocError(f"{folder}: {missing[0]} is in the map, but not in this folder")
     found = [by_name[name] for name in meta.names]
@@ -72,6 +76,8 @@ def bench(
         seed=meta.seed,
         threads=config.thread_count,
         trust_headings=meta.trust_headings,
+        datum=meta.datum,
+        crs=meta.crs,
     )
     Networks(build, sample_bands(folder, found))  # exports once, untimed
     building = Stopwatch()

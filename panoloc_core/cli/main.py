@@ -115,6 +115,7 @@ def evaluate(
     gnss_topic: opt.GnssTopic = None,
     smooth: opt.Smooth = False,
     truth_topic: opt.TruthTopic = None,
+    crs: opt.Crs = "",
 ) -> None:
     """Measure a map on frames whose positions are known."""
     from panoloc_core.evaluate import run
@@ -134,7 +135,7 @@ def evaluate(
     )
     localizer = Localizer.open(map_path, config)
     reader = FrameReader(CameraOptions(hfov, camera_info, pitch, roll), config)
-    metrics = run.evaluate(localizer, reader, truth, off_map, out, truth_topic, smooth)
+    metrics = run.evaluate(localizer, reader, truth, off_map, out, truth_topic, smooth, crs)
     show_metrics(metrics, out / run.REPORT)
 
 
@@ -173,7 +174,7 @@ def segment(
     images: Annotated[Path, Argument(help="A folder of images.")],
     out: Annotated[Path, Option(help="Folder for their masks.")],
     segmenter: Annotated[
-        str, Option(help="A file from 'train segmenter', or a hub model's name or folder.")
+        str, Option(help="A file from 'train segmenter', or a hub model's NAME[@REVISION] or folder.")
     ] = "default",
     panoramas: opt.Panoramic = False,
     truth: Annotated[Path | None, Option(help="A folder of true masks, to measure against.")] = None,
@@ -249,6 +250,7 @@ def bench(
     hfov: opt.Hfov = None,
     camera_info: opt.CameraInfo = None,
     threads: opt.Threads = None,
+    crs: opt.Crs = "",
 ) -> None:
     """Time building and localizing beside DINOv2 + VLAD, alone and with ALIKED and PnP, in plain PyTorch."""
     from panoloc_core.bench import run
@@ -257,7 +259,7 @@ def bench(
 
     reader = FrameReader(CameraOptions(hfov, camera_info))
     figures = run.bench(
-        Map.open(map_path), reader, frames, load_config(None, threads=threads), panoramas, model, drive
+        Map.open(map_path), reader, frames, load_config(None, threads=threads), panoramas, model, drive, crs
     )
     if as_json:
         print(json.dumps(figures, indent=2))

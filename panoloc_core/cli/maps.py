@@ -65,6 +65,8 @@ def build(
     panoramas: Source,
     out: Annotated[Path, Option(help="The map's folder: new, empty, or a map to replace.")],
     positions: Poses = None,
+    datum: opt.Datum = None,
+    crs: opt.Crs = "",
     model: opt.Model = DEFAULT_MODEL,
     pooling: opt.Pooling = None,
     views: Annotated[int, Option(help="4, 8 or 12 gnomonic views; 0 takes sliding windows.")] = 0,
@@ -100,6 +102,8 @@ def build(
     from panoloc_core.mapping.build import build_map
 
     config = BuildConfig(
+        datum=datum,  # type: ignore[arg-type]  # BuildConfig reads the text
+        crs=crs,
         model=model,
         pooling=pooling,
         views=views,  # type: ignore[arg-type]  # BuildConfig refuses other numbers
@@ -130,6 +134,7 @@ def add(
     map_path: opt.MapPath,
     panoramas: Source,
     positions: Poses = None,
+    crs: opt.Crs = "",
     replace: Annotated[
         bool, Option("--replace", help="Replace panoramas of the same name even if they lie elsewhere.")
     ] = False,
@@ -145,6 +150,7 @@ def add(
     from panoloc_core.mapping.add import add_panoramas
 
     config = BuildConfig(
+        crs=crs,
         gnss_sigma_m=gnss_sigma,
         trust_headings=trust_headings,
         threads=threads,

@@ -19,11 +19,22 @@ Runtime = Annotated[
 ]
 Panoramas = Annotated[Path, Argument(help="A folder of equirectangular panoramas.")]
 Positions = Annotated[Path | None, Option(help="A table of poses. By default the folder's positions.csv.")]
+Datum = Annotated[
+    str | None,
+    Option(metavar="LAT,LON", help="The origin of the map frame, and of a table's x and y in metres."),
+]
+Crs = Annotated[
+    str,
+    Option(
+        help="Of a table's eastings and northings, such as EPSG:2154; 'map' is metres from the datum.",
+        show_default=False,
+    ),
+]
 Model = Annotated[
     str,
     Option(
         help="dinov2-with-registers-small, dinov2-small, dinov2-base, sfrs, gem, rmac, "
-        "or a folder or file of weights."
+        "each perhaps with @REVISION; or a folder or file of weights."
     ),
 ]
 Pooling = Annotated[config.PoolingName | None, Option(help="By default the model's own.")]

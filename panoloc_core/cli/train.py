@@ -51,6 +51,8 @@ def descriptor(
     panoramas: opt.Panoramas,
     out: Annotated[Path, Option(help="The .safetensors file to write, for 'map build --model'.")],
     positions: opt.Positions = None,
+    datum: opt.Datum = None,
+    crs: opt.Crs = "",
     model: opt.Model = DEFAULT_MODEL,
     pooling: opt.Pooling = None,
     layers: Annotated[
@@ -64,6 +66,8 @@ def descriptor(
 ) -> None:
     """Train a descriptor on geo-tagged panoramas. Run it again to resume."""
     config = TrainConfig(
+        datum=datum,  # type: ignore[arg-type]  # the config reads the text
+        crs=crs,
         model=model,
         pooling=pooling,
         layers=layers,
@@ -132,7 +136,7 @@ def depth(
     depths: Annotated[Path | None, Option(help="The folder of their depth images.")] = None,
     unit: Unit = 0.001,
     teacher: Annotated[
-        str | None, Option(help="Or a depth model: its name on the hub, or its folder.")
+        str | None, Option(help="Or a depth model: its NAME[@REVISION] on the hub, or its folder.")
     ] = None,
     panoramas: opt.Panoramic = False,
     licence: Licence = "",
@@ -188,6 +192,8 @@ def places(
     ] = "mixture",
     input_: Annotated[PlaceInput, Option("--input", help="Descriptors, or 64x64 pixels.")] = "features",
     places: opt.Places = None,
+    datum: opt.Datum = None,
+    crs: opt.Crs = "",
     held_out: Annotated[float, Option(help="Share of the images that tests and calibrates it.")] = 0.2,
     steps: Annotated[
         int | None, Option(help="Batches. By default 1000, or 100 to classify features.")
@@ -204,6 +210,8 @@ def places(
         kind=kind,
         input=input_,
         places=places,
+        datum=datum,  # type: ignore[arg-type]  # the config reads the text
+        crs=crs,
         held_out=held_out,
         steps=steps,
         licence=licence,

@@ -115,8 +115,9 @@ def evaluate(
     out: Path,
     truth_topic: str | None = None,
     smooth: bool = False,
+    crs: str = "",
 ) -> dict[str, Any]:
-    frames, truth_of = reader.with_truth(truth, truth_topic)
+    frames, truth_of = reader.with_truth(truth, truth_topic, localizer.map.georeference(crs))
     strangers = reader.open([off_map]) if off_map else None
     evaluation = Evaluation(localizer.map, localizer.config, out)
     recording = Recording() if smooth else None

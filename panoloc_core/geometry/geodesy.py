@@ -109,6 +109,9 @@ class Datum:
         return np.asarray((points_ecef - origin) @ axes.T)
 
     def to_geodetic(self, east_m: float, north_m: float) -> tuple[float, float]:
-        """Latitude and longitude of a point within some kilometres."""
+        """The inverse of `to_enu`: within a millimetre up to 100 km."""
         origin, axes = self._frame
-        return from_ecef(origin + np.array([east_m, north_m]) @ axes)
+        on_plane = origin + np.array([east_m, north_m]) @ axes
+        # The ground falls away under the plane, along the datum's vertical rather than its own.
+        height_m = distance_m(on_plane, to_ecef(*from_ecef(on_plane)))
+        return from_ecef(on_plane - height_m * np.cross(*axes))

@@ -23,11 +23,15 @@ _TYPOGRAPHY = str.maketrans(
         **dict.fromkeys("\N{DOUBLE PRIME}\N{RIGHT DOUBLE QUOTATION MARK}", '"'),
     }
 )
+_GROUP_MARKS = re.compile(r"(?<=\d)[\s'_](?=\d{3})")  # as in 2'600'000 and 652 345
+_GROUPED = re.compile(
+    r"[+-]?[1-9]\d{0,2}(?P<mark>[,.])\d{3}(?P<more>(?P=mark)\d{3})*(?P<rest>(?!(?P=mark))[,.]\d*)?"
+)
 _METRES = re.compile(r"(?P<number>.*?)\s*m?\s*(?:(?:above|(?P<below>below)) sea level)?", re.IGNORECASE)
 
 
 def _plain(text: str) -> str:
-    """No column reaches thousands often enough to make a comma anything but decimal."""
+    """Only eastings and northings reach thousands, so elsewhere a comma is decimal."""
     return text.translate(_TYPOGRAPHY).replace(",", ".").removeprefix("'")
 
 
@@ -39,6 +43,32 @@ def parse_decimal(text: str) -> float:
     if not math.isfinite(value):
         raise PanolocError("is not a decimal number")
     return value
+
+
+def parse_lengths(cells: list[tuple[str, str]], expect_decimal_commas: bool) -> list[float]:
+    """Numbers that may have their thousands grouped. Each cell is where it stands, and its text.
+
+    What the mark in 652,345 means is learned from the other cells.
+    """
+    texts = [_GROUP_MARKS.sub("", text.translate(_TYPOGRAPHY).removeprefix("'")) for _, text in cells]
+    groupings = [_GROUPED.fullmatch(text) for text in texts]
+    # A mark groups thousands if it comes twice in some number, or before the other mark.
+    grouping = {one["mark"] for one in groupings if one and (one["rest"] or one["more"])}
+    shown = {mark for text, one in zip(texts, groupings, strict=True) if not one for mark in text}
+    decimal = shown & {",", "."} or ({",", "."} if expect_decimal_commas else {"."})
+    numbers = []
+    for (where, written), text, grouped in zip(cells, texts, groupings, strict=True):
+        mark = grouped["mark"] if grouped else ""
+        if mark and mark not in grouping | decimal:
+            raise PanolocError(
+                f"{where}: the {mark!r} in {written!r} may be decimal, or group thousands; "
+                "write the numbers with a decimal point and no grouping"
+            )
+        try:
+            numbers.append(parse_decimal(text.replace(mark, "") if mark in grouping else text))
+        except PanolocError as error:
+            raise PanolocError(f"{where}: {written!r} {error}") from error
+    return numbers
 
 
 def parse_metres(text: str) -> float:

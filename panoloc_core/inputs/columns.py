@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from panoloc_core.geometry.projection import Projection
 from panoloc_core.inputs.titles import A_NUMBER, Meaning, is_minutes_of, lookalike, meaning, plain_quantity
 
 Aliases = Mapping[str, tuple[str, ...]]  # each column's other names, the preferred first
@@ -81,6 +82,7 @@ class Columns:
     meanings: dict[str, Meaning]
     problems: dict[str, str]  # why a quantity cannot be had. Only a command that needs it stops
     passed_over: list[str]  # the titles that look like a position or a heading, and are not read
+    projection: Projection | None = None  # of the eastings and northings that the positions were given as
 
 
 def find_columns(header: list[str], known: Aliases, body: list[list[str]] | None = None) -> dict[str, int]:

@@ -13,6 +13,7 @@ from panoloc_core.errors import PanolocError, UnreadableImageError, about
 from panoloc_core.geometry.camera import Camera
 from panoloc_core.geometry.mounting import Placement
 from panoloc_core.inputs.calibration import camera_from_exif, read_camera
+from panoloc_core.inputs.eastings import Georeference
 from panoloc_core.inputs.frame import BAG_SUFFIXES, Frame, Frames, GroundTruth, Truth
 from panoloc_core.inputs.images import find_images, read_rgb
 from panoloc_core.inputs.moment import Moment
@@ -66,17 +67,21 @@ class FrameReader:
         totals = [part.total for part in parts]
         return Frames(chain(*parts), None if None in totals else sum(filter(None, totals)))
 
-    def with_truth(self, path: Path, truth_topic: str | None = None) -> tuple[Frames, GroundTruth]:
+    def with_truth(
+        self, path: Path, truth_topic: str | None = None, georeference: Georeference | None = None
+    ) -> tuple[Frames, GroundTruth]:
         """The frames of a table or a bag, and apart from them, their true positions."""
         if is_bag(path):
             from panoloc_core.inputs.bag_truth import BagTruth
             from panoloc_core.inputs.bags import Bag
 
+            if georeference:
+                georeference.refuse_crs(path)
             truth = BagTruth(bag := Bag(path), truth_topic, self._config.gnss_topic)
             return self._bag(bag), GroundTruth(lambda _, frame: truth.at(frame.stamp_ns or 0))
         if path.is_dir():
             raise PanolocError(f"{path}: the truth must be a table of images and their positions, or a bag")
-        rows = _in_time_order(path, required=("latitude", "longitude"))
+        rows = _in_time_order(path, ("latitude", "longitude"), georeference)
         truths = [_truth(row) for row, _ in rows]
         log_columns([row for row, _ in rows], ("latitude", "longitude", "heading", "map", *_OF_A_FRAME))
         off_map = frozenset(number for number, (row, _) in enumerate(rows) if row.off_map)
@@ -146,9 +151,11 @@ class FrameReader:
         return video_frames(path, self._mounted(lens))
 
 
-def _in_time_order(table: Path, required: tuple[str, ...] = ()) -> list[tuple[Row, int | None]]:
+def _in_time_order(
+    table: Path, required: tuple[str, ...] = (), georeference: Georeference | None = None
+) -> list[tuple[Row, int | None]]:
     """A table's rows with their stamps. Equal times keep their order, and blank ones their place."""
-    rows = read_table(table, required, of_frames=True)
+    rows = read_table(table, required, of_frames=True, georeference=georeference)
     stamps_ns = read_stamps_ns(rows)
     timed = [(row, stamp_ns) for row, stamp_ns in zip(rows, stamps_ns, strict=True) if stamp_ns is not None]
     by_time = sorted(timed, key=lambda stamped: stamped[1])

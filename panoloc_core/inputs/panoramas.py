@@ -5,6 +5,7 @@ import logging
 import math
 import zlib
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,10 +13,11 @@ import numpy as np
 from PIL import ExifTags
 
 from panoloc_core.arrays import Array
-from panoloc_core.errors import PanolocError
+from panoloc_core.errors import PanolocError, about
 from panoloc_core.geometry.geodesy import check_position, distance_m, to_ecef
 from panoloc_core.geometry.sphere import Extent
 from panoloc_core.inputs import metadata
+from panoloc_core.inputs.eastings import Georeference
 from panoloc_core.inputs.images import find_images, open_image, upright_size
 from panoloc_core.inputs.positions import Listing, read_positions
 from panoloc_core.progress import track
@@ -26,6 +28,8 @@ MAX_PANORAMAS = 250_000
 _ELSEWHERE_M = 20_000
 _SAME_POSITION_M = 1.0  # a table that copies EXIF may round it to five decimals
 _SHOWN = 20
+_FILES_COMPARED = 30
+_FAR_FROM_FILE_M = 100.0  # more than a camera's receiver is usually off, and less than an old datum is
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,7 @@ class Panorama:
     credit: tuple[str, str] = ("", "")  # author and licence
     sigma_m: float | None = None  # of the position along one horizontal axis, where its source records that
     time_s: float | None = None  # when it was taken: Unix time, unless its bag or table has another clock
+    conversion_sigma_m: float | None = None  # what converting it added; None unless it was in eastings
 
     def digest(self, of_file: int) -> int:
         """A checksum of all that a map takes from it, given the CRC-32 of its file."""
@@ -67,7 +72,9 @@ class Skipped(dict[str, str]):
             )
 
 
-def read_panoramas(folder: Path, positions: Path | None, skipped: Skipped) -> list[Panorama]:
+def read_panoramas(
+    folder: Path, positions: Path | None, skipped: Skipped, georeference: Georeference | None = None
+) -> list[Panorama]:
     """Each value comes from the first that has it: the table, the file's name, GPano XMP, EXIF."""
     if not folder.is_dir():
         raise PanolocError(f"{folder}: not a folder of panoramas")
@@ -79,7 +86,13 @@ def read_panoramas(folder: Path, positions: Path | None, skipped: Skipped) -> li
     positions = positions or next(
         (p for p in sorted(folder.iterdir()) if p.name.lower() == "positions.csv"), None
     )
-    listed = read_positions(positions, list(paths), skipped.add) if positions else {}
+    georeference, listed = georeference or Georeference(), dict[str, Listing]()
+    if positions:
+        listed = read_positions(positions, list(paths), skipped.add, georeference)
+        with about(positions):
+            _check_conversion(listed, paths)
+    else:
+        georeference.refuse_crs(folder)
     table_has_times = any(listing.pose.time_s is not None for listing in listed.values())
     panoramas: list[Panorama] = []
     for name, path in track(paths.items(), "Reading metadata", len(paths)):
@@ -168,7 +181,28 @@ def _read(path: Path, name: str, listing: Listing, table_has_times: bool) -> Pan
         listing.credit,
         sigma_m,
         time_s,
+        listing.conversion_sigma_m,
     )
+
+
+def _check_conversion(listed: dict[str, Listing], paths: dict[str, Path]) -> None:
+    """Eastings in the wrong zone, or from the wrong origin, look right. Only the files' GPS tags show it."""
+    converted = [name for name, listing in listed.items() if listing.conversion_sigma_m is not None]
+    pairs = []
+    for name in converted[:: len(converted) // _FILES_COMPARED + 1]:
+        with suppress(PanolocError), open_image(paths[name]) as image:
+            own, given = metadata.pose_from_exif(image.getexif()).position, listed[name].pose.position
+            if own and given and own != (0, 0):
+                pairs.append((own, given))
+    if len({own for own, _ in pairs}) < 2:  # a receiver without a fix repeats its last position
+        return
+    # Without signs, as the files may lack their south or west.
+    own_m, given_m = (to_ecef(*np.abs(side).T) for side in zip(*pairs, strict=True))
+    if (apart_m := np.median(distance_m(own_m, given_m))) > _FAR_FROM_FILE_M:
+        raise PanolocError(
+            f"its positions lie {apart_m:.0f} m from those in the files' GPS tags; check --crs, --datum and "
+            "the order of the columns, or if the tags are wrong, give latitude and longitude"
+        )
 
 
 def _check_against_file(listed: tuple[float, float], own: tuple[float, float]) -> None:

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from http import HTTPStatus
 from typing import Any
 
 from pystac_client import ItemSearch
@@ -23,6 +24,7 @@ TIMEOUT_S = (10, 120)
 PAGE = 1000
 RETRY = Retry(total=5, backoff_factor=1, status_forcelist=(429, 500, 502, 503, 504))  # it obeys Retry-After
 _SMALLEST_DEG = 2e-5
+_ONLY_360 = "field_of_view=360"
 _OPEN = re.compile(r"CC0-1\.0|CC-BY(-SA)?-\d\.\d(-[a-z]+)?|etalab-\d\.\d|ODbL-1\.0|PDDL-1\.0", re.IGNORECASE)
 
 Box = tuple[float, float, float, float]  # west, south, east, north
@@ -52,6 +54,7 @@ class Server:
         self._url, headers = url.rstrip("/").removesuffix("/search"), {"User-Agent": f"panoloc/{__version__}"}
         self._io = StacApiIO(headers=headers, timeout=TIMEOUT_S, max_retries=RETRY)
         self.session = self._io.session
+        self._filter: str | None = _ONLY_360
 
     def pictures(self, box: Box) -> Iterator[Picture]:
         """Some may come twice."""
@@ -67,16 +70,8 @@ class Server:
 
     def _items(self, box: Box) -> Iterator[dict[str, Any]]:
         """STAC links each page to the next. Panoramax only cuts its answer off, so a full one is split."""
-        search = ItemSearch(
-            f"{self._url}/search",
-            method="GET",
-            stac_io=self._io,
-            bbox=box,
-            limit=PAGE,
-            filter="field_of_view=360",
-        )
         sizes = []
-        for page in search.pages_as_dicts():
+        for page in self._pages(box):
             sizes.append(len(page["features"]))
             yield from page["features"]
         west, south, east, north = box
@@ -84,6 +79,19 @@ class Server:
             x, y = (west + east) / 2, (south + north) / 2
             for part in ((west, south, x, y), (x, south, east, y), (west, y, x, north), (x, y, east, north)):
                 yield from self._items(part)
+
+    def _pages(self, box: Box) -> Iterator[dict[str, Any]]:
+        """Only the federated catalogue can leave out flat pictures. An instance refuses its filter."""
+        search = ItemSearch(
+            f"{self._url}/search", method="GET", stac_io=self._io, bbox=box, limit=PAGE, filter=self._filter
+        )
+        try:
+            yield from search.pages_as_dicts()
+        except APIError as error:
+            if not self._filter or getattr(error, "status_code", None) != HTTPStatus.BAD_REQUEST:
+                raise
+            self._filter = None
+            yield from self._pages(box)
 
 
 def _sigma_m(accuracy: object) -> float | None:

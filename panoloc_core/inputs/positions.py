@@ -8,6 +8,8 @@ from pathlib import Path, PurePosixPath
 from unicodedata import normalize
 
 from panoloc_core.errors import PanolocError
+from panoloc_core.inputs.accuracy import SIGMAS_IN_STATED_ERROR
+from panoloc_core.inputs.eastings import Georeference
 from panoloc_core.inputs.metadata import Pose
 from panoloc_core.inputs.tables import Row, log_columns, read_table
 from panoloc_core.inputs.times import read_stamps_ns
@@ -24,16 +26,21 @@ class Listing:
 
     pose: Pose = field(default_factory=Pose)
     credit: tuple[str, str] = ("", "")  # author and licence
+    conversion_sigma_m: float | None = None  # what converting it added; None unless it was in eastings
 
 
-def read_positions(table: Path, names: list[str], skip: Callable[[str, str], None]) -> dict[str, Listing]:
+def read_positions(
+    table: Path, names: list[str], skip: Callable[[str, str], None], georeference: Georeference
+) -> dict[str, Listing]:
     """The listings by file name. `skip` is told of each row that has no file, and why."""
-    rows = read_table(table, of_panoramas=True)
+    rows = read_table(table, of_panoramas=True, georeference=georeference)
     poses = [Pose(row.position(), *map(row.number, _BESIDE_POSITION)) for row in rows]
     titles = rows[0].titles
     if titles.keys() <= {"image", "time", "date"} or ("latitude" in titles) != ("longitude" in titles):
         raise PanolocError(f"{table}: it needs latitude and longitude columns, or a heading column")
     log_columns(rows, _USED)
+    projection = rows[0].columns.projection
+    conversion_sigma_m = projection.accuracy_m / SIGMAS_IN_STATED_ERROR if projection else None
 
     files, listings, first_poses = _Files(names), dict[str, Listing](), dict[str, Pose]()
     for row, pose, sigma_m, time_s in zip(rows, poses, _sigmas_m(rows), _times_s(rows), strict=True):
@@ -46,7 +53,10 @@ def read_positions(table: Path, names: list[str], skip: Callable[[str, str], Non
             raise PanolocError(f"{row.where}: {row.image} is listed twice, with different poses")
         else:
             credit = row.text("author"), row.text("licence")
-            listings.setdefault(found[0], Listing(replace(pose, sigma_m=sigma_m, time_s=time_s), credit))
+            whole = replace(pose, sigma_m=sigma_m, time_s=time_s)
+            listings.setdefault(
+                found[0], Listing(whole, credit, conversion_sigma_m if pose.position else None)
+            )
     return listings
 
 

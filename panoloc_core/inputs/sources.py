@@ -19,6 +19,7 @@ from panoloc_core.geometry.geodesy import distance_m, to_ecef
 from panoloc_core.geometry.sphere import Extent
 from panoloc_core.inputs.bag_truth import read_route, truth_topics
 from panoloc_core.inputs.bags import Bag
+from panoloc_core.inputs.eastings import Georeference
 from panoloc_core.inputs.frame import seconds
 from panoloc_core.inputs.frames import VIDEO_SUFFIXES, is_bag
 from panoloc_core.inputs.images import encode_jpeg
@@ -36,19 +37,27 @@ _KEPT_SIZE = (2048, 1024)
 
 
 def read_source(
-    source: Path, positions: Path | None, work: Path, config: BuildConfig, skipped: Skipped
+    source: Path,
+    positions: Path | None,
+    work: Path,
+    config: BuildConfig,
+    skipped: Skipped,
+    georeference: Georeference | None = None,
 ) -> list[Panorama]:
     """A recording's frames are thinned to the spacing, and kept as files in `work`."""
     if not source.exists():
         raise PanolocError(f"{source}: no such folder, video or bag")
-    if source.is_file() and source.suffix.lower() in VIDEO_SUFFIXES:
+    is_video = source.is_file() and source.suffix.lower() in VIDEO_SUFFIXES
+    if not is_video and not is_bag(source):
+        return read_panoramas(source, positions, skipped, georeference)
+    if georeference:
+        georeference.refuse_crs(source)
+    if is_video:
         route, shots, total = read_video(source, positions, config.video_start)
-    elif is_bag(source):
+    else:
         if positions:
             raise PanolocError(f"{source}: a bag's positions come from its NavSatFix topic, not --positions")
         route, shots, total = _read_bag(Bag(source), config)
-    else:
-        return read_panoramas(source, positions, skipped)
 
     facts = source.resolve(), source.stat().st_mtime_ns, config.camera
     folder = work / hashlib.sha256(ascii(facts).encode()).hexdigest()[:12]

@@ -5,6 +5,7 @@ import io
 import logging
 import math
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from panoloc_core.errors import PanolocError, explain
@@ -16,6 +17,7 @@ from panoloc_core.inputs.columns import (
     describe_columns,
     find_columns,
 )
+from panoloc_core.inputs.eastings import Georeference, Sheet, rewrite_in_degrees
 from panoloc_core.inputs.rows import BLANKS, FORMULA, Row, as_text
 
 __all__ = ["BLANKS", "FORMULA", "MAX_TABLE_BYTES", "Row", "as_text", "log_columns", "read_table"]
@@ -28,18 +30,25 @@ _FEWEST_TO_SUSPECT_RADIANS = 5  # different headings; fewer may well all point n
 
 
 def read_table(
-    path: Path, required: tuple[str, ...] = (), *, of_frames: bool = False, of_panoramas: bool = False
+    path: Path,
+    required: tuple[str, ...] = (),
+    *,
+    of_frames: bool = False,
+    of_panoramas: bool = False,
+    georeference: Georeference | None = None,
 ) -> list[Row]:
     """The rows under the first line that names an image column, with columns under their usual names.
 
     A table `of_frames` may also have the columns time, date, camera and map, and one `of_panoramas` the
-    columns time, date and sigma.
+    columns time, date and sigma. With a `georeference`, positions may be eastings and northings.
     """
     known = OF_FRAMES if of_frames else OF_PANORAMAS if of_panoramas else ANY_TABLE
     try:
         if path.stat().st_size > MAX_TABLE_BYTES:
             raise PanolocError(f"{path}: a table may have at most {MAX_TABLE_BYTES // 10**6} MB")
-        return _parse(path, path.read_text(encoding="utf-8-sig"), required, known)
+        return _parse(
+            path, path.read_text(encoding="utf-8-sig"), required, known, georeference or Georeference()
+        )
     except UnicodeDecodeError as error:
         raise PanolocError(f"{path}: not UTF-8 text; save it as 'CSV UTF-8'") from error
     except (OSError, csv.Error) as error:
@@ -54,6 +63,7 @@ def log_columns(rows: list[Row], used: tuple[str, ...]) -> None:
         column if title.lower() == column else f"{title!r} as {column.replace('ref', ' reference')}"
         for column in with_references
         if (title := columns.titles.get(column))
+        and not (columns.projection and column in ("latitude", "longitude"))  # those were logged already
     ]
     log.info("%s: using the columns %s", table, ", ".join(sources))
     if "heading" not in used:
@@ -79,7 +89,9 @@ def _look_like_radians(rows: list[Row]) -> bool:
     return len(headings) >= _FEWEST_TO_SUSPECT_RADIANS
 
 
-def _parse(path: Path, text: str, required: tuple[str, ...], known: Aliases) -> list[Row]:
+def _parse(
+    path: Path, text: str, required: tuple[str, ...], known: Aliases, georeference: Georeference
+) -> list[Row]:
     delimiter, skipped = _find_header(path, text, known)
     reader = csv.reader(
         io.StringIO(text.split("\n", skipped)[-1]), delimiter=delimiter, skipinitialspace=True, strict=False
@@ -90,8 +102,14 @@ def _parse(path: Path, text: str, required: tuple[str, ...], known: Aliases) -> 
         is_comment = len(cells) == 1 and cells[0].startswith("#")
         if "".join(cells).strip() and cells != header and not is_comment:
             body[skipped + reader.line_num] = cells
+    for line, cells in body.items():
+        if "".join(cells[len(header) :]).strip():
+            raise PanolocError(
+                f"{path}, line {line}: more cells than the header has; do numbers have decimal commas?"
+            )
+    projection = rewrite_in_degrees(Sheet(path, header, body, delimiter == ";"), georeference)
     found = find_columns(header, known, list(body.values()))
-    columns = describe_columns(header, found, list(body.values()))
+    columns = replace(describe_columns(header, found, list(body.values())), projection=projection)
     if missing := [name for name in required if name not in columns.titles]:
         cause = f": {columns.problems[missing[0]]}" if missing[0] in columns.problems else ""
         raise PanolocError(f"{path}: no {' or '.join(missing)} column{cause}")
@@ -102,10 +120,6 @@ def _parse(path: Path, text: str, required: tuple[str, ...], known: Aliases) -> 
         if "gpsposition" in named:
             named |= _split_position(named["gpsposition"])
         rows.append(row := Row(path, line, named, columns))
-        if "".join(cells[len(header) :]).strip():
-            raise PanolocError(
-                f"{row.where}: more cells than the header has; do numbers have decimal commas?"
-            )
         if not named.get("image") or "\n" in "".join(named.values()):
             raise PanolocError(f"{row.where}: the row names no image, or has a quote that is not closed")
     if not rows:

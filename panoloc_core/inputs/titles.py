@@ -4,6 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 
+from panoloc_core.errors import PanolocError
 from panoloc_core.inputs.accuracy import SIGMAS_IN_STATED_ERROR
 
 
@@ -56,6 +57,9 @@ _OTHER_ZEROS = re.compile(
 
 _AXES = _set("x y tx ty east north easting northing eastings northings")
 _BESIDE_AXES = _GEODETIC | _METRES | _set("point coord coordinate utm ecef enu local map world")
+_EASTS, _NORTHS = _set("east easting eastings rechtswert"), _set("north northing northings hochwert")
+_OF_GRIDS = _set("grid zone lambert l bng os osgb lv rd gk etrs nad mga us survey")  # as in "X_L93"
+_BESIDE_GRID_AXES = (_BESIDE_AXES - {"ecef"}) | _OF_GRIDS | _METRES | frozenset(_LENGTH_UNITS)
 _PAIRS = _set("position coordinates coords coord location geometry geom wkt latlon latlng lonlat gps")
 _TURNS = _set("yaw theta psi kappa qz qw")
 _COURSES = _set("course cog")
@@ -68,6 +72,13 @@ _TWO_DECIMALS = re.compile(r"\d[.,]\d.*\d[.,]\d|°.*°")  # "12 High Street" is 
 _OVER_ONE_DIGIT = re.compile(r"^-?\d[\d.,]")  # EXIF's orientation is 1 to 8
 
 _AS_POSITION = "give degrees on WGS 84 in columns named latitude and longitude"
+_AS_EASTINGS = (
+    "or say what they count from: --crs with a code such as EPSG:2154, or --crs map for metres east and "
+    "north of the map's datum, which 'map build --datum' sets"
+)
+_AS_GRID_YAW = (
+    "Beside eastings and northings, 'yaw_enu_rad' and 'yaw_enu_deg' are read as anticlockwise from east"
+)
 _AS_HEADING = "give the degrees by which the image's centre is clockwise from true north, as 'heading'"
 
 
@@ -87,6 +98,29 @@ class Lookalike:
     quantity: str  # "latitude" stands for the whole position
     problem: str
     evidence: re.Pattern[str] | None = A_NUMBER  # a cell that bears the title out; None if none can
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A column of eastings or northings."""
+
+    direction: str  # east or north
+    is_letter: bool  # only x or y says so
+    unit_m: float | None  # if the title states one
+
+
+@dataclass(frozen=True)
+class GridTurn:
+    """A column of angles that count from the axes of the eastings and northings."""
+
+    is_yaw: bool  # anticlockwise from the easting's, rather than clockwise from the northing's
+    unit_deg: float = 1.0
+
+    def heading_deg(self, value: float) -> float:
+        """Clockwise from grid north."""
+        if abs(degrees := value * self.unit_deg) > 360.01:
+            raise PanolocError("is more than a whole turn")
+        return 90 - degrees if self.is_yaw else degrees
 
 
 def words(title: str) -> frozenset[str]:
@@ -167,12 +201,13 @@ def lookalike(title: str) -> Lookalike | None:
         return Lookalike("heading", "", None)
     if said & (_QUANTITIES["latitude"] | _QUANTITIES["longitude"]) or "hemisphere" in said:
         return Lookalike("latitude", f"may not be the camera's position in degrees; {_AS_POSITION}")
-    if said & _AXES and said <= _AXES | _BESIDE_AXES:
-        return Lookalike("latitude", f"may be in metres or in degrees, and in either order; {_AS_POSITION}")
+    if (said & _AXES and said <= _AXES | _BESIDE_AXES) or (len(title) > 1 and grid_axis(title)):
+        return Lookalike("latitude", f"may be in metres or in degrees; {_AS_POSITION}, {_AS_EASTINGS}")
     if said & _PAIRS and said <= _PAIRS | _BESIDE_AXES:
         return Lookalike("latitude", f"may hold a position in either order; {_AS_POSITION}", _TWO_DECIMALS)
     if said & _TURNS:
-        return Lookalike("heading", f"may count from east or from north, either way round; {_AS_HEADING}")
+        problem = f"may count from east or from north, either way round; {_AS_HEADING}. {_AS_GRID_YAW}"
+        return Lookalike("heading", problem)
     if said & _COURSES:
         return Lookalike(
             "heading", f"is the direction of travel, which the camera may not face; {_AS_HEADING}"
@@ -182,6 +217,35 @@ def lookalike(title: str) -> Lookalike | None:
         return Lookalike("heading", vague)
     if said & _VAGUE_TURNS and said <= _VAGUE_TURNS | _NEUTRAL | _RADIANS | _OF_RECEIVERS:
         return Lookalike("heading", vague, _OVER_ONE_DIGIT)
+    return None
+
+
+def grid_axis(title: str) -> Axis | None:
+    """Of "Easting (ft)", "utm_n" and "X_L93" alike. In "X (north)", the word beats the letter."""
+    said = frozenset(word for word in words(title) if not word.isdigit())
+    if not said <= _EASTS | _NORTHS | _set("x y e n") | _BESIDE_GRID_AXES:
+        return None
+    initials = [({"e"}, {"n"})] * (not said & _set("image img photo pano camera cam"))  # "photo n" is a count
+    for easts, norths in ((_EASTS, _NORTHS), ({"x"}, {"y"}), *initials):
+        if bool(said & easts) != bool(said & norths):
+            return Axis("east" if said & easts else "north", "x" in easts, stated_unit_m(title))
+    return None
+
+
+def stated_unit_m(title: str) -> float | None:
+    units = _LENGTH_UNITS | dict.fromkeys(_METRES, 1.0)
+    return next((units[word] for word in sorted(words(title)) if word in units), None)
+
+
+def grid_turn(title: str) -> GridTurn | None:
+    """A yaw must state its convention and its unit: ROS's and a drone's are both just called "yaw"."""
+    said, degrees = words(title), _set("deg degree degrees")
+    if "grid" in said and said & _QUANTITIES["heading"]:
+        rest = said - _QUANTITIES["heading"] - _set("grid north from clockwise cw")
+        return GridTurn(is_yaw=False) if rest <= _NEUTRAL - {"true"} else None
+    unit = said - {"yaw", "enu"}
+    if {"yaw", "enu"} < said and (unit <= _RADIANS or unit <= degrees):
+        return GridTurn(is_yaw=True, unit_deg=_unit(unit, _ANGLE_UNITS))
     return None
 
 

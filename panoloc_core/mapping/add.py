@@ -16,6 +16,7 @@ from panoloc_core.estimation.retrieval import RIGHT_WITHIN_M
 from panoloc_core.features.head import Heads
 from panoloc_core.features.scene import SceneReader
 from panoloc_core.geometry.geodesy import distance_m, to_ecef
+from panoloc_core.inputs.eastings import MAP_FRAME, Georeference
 from panoloc_core.inputs.panoramas import MAX_PANORAMAS, Panorama, Skipped, without_swapped
 from panoloc_core.maps import schema
 from panoloc_core.maps.database import PanoramaDatabase
@@ -41,6 +42,8 @@ with build_extra():
 
 log = logging.getLogger(__name__)
 
+_SAME_DATUM_M = 0.01  # `map info` rounds it to a millimetre
+
 
 @dataclass(frozen=True)
 class Change:
@@ -62,9 +65,10 @@ def add_panoramas(
     read_manifest(path)  # what is no map must be refused before it is written to
     with write_map(path) as writer:
         old = Map.open(path, thorough=True)  # or damage would be copied, and get a new checksum
-        given = read_source(
-            source, Path(positions) if positions else None, writer.checkpoints, config, skipped
-        )
+        with about(path):
+            georeference = _georeference(old, config)
+        table = Path(positions) if positions else None
+        given = read_source(source, table, writer.checkpoints, config, skipped, georeference)
         skipped.require(source, len(given))
         found = _new_to(old, given := without_swapped(given, skipped, old.database.ecef_m))
         with about(source):
@@ -77,6 +81,15 @@ def add_panoramas(
         else:
             shutil.rmtree(writer.checkpoints)
     return Change(added, replaced, unchanged, len(skipped))
+
+
+def _georeference(old: Map, config: BuildConfig) -> Georeference:
+    """A site's own metres do not count from a datum that the build chose, so those need --crs map."""
+    if config.datum and distance_m(to_ecef(*config.datum), to_ecef(*old.meta.datum)) > _SAME_DATUM_M:
+        raise PanolocError("its datum is {:.8f}, {:.8f}; only a build changes that".format(*old.meta.datum))
+    is_meant = old.meta.datum_given or config.datum
+    usual = tuple(crs for crs in old.georeference().usual if is_meant or crs != MAP_FRAME)
+    return Georeference(config.crs, old.datum, usual)
 
 
 def _new_to(old: Map, given: list[Panorama]) -> list[Panorama]:

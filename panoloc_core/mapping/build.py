@@ -1,7 +1,7 @@
 """Building a map from panoramas."""
 
 import logging
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,14 +10,13 @@ from safetensors.numpy import save
 
 from panoloc_core.arrays import Array
 from panoloc_core.config import BuildConfig
-from panoloc_core.errors import PanolocError, about, build_extra
+from panoloc_core.errors import about, build_extra
 from panoloc_core.features.bands import sample_bands
 from panoloc_core.features.scene import SceneReader
-from panoloc_core.geometry.geodesy import distance_m, to_ecef
 from panoloc_core.inputs.panoramas import Skipped
 from panoloc_core.maps import schema
 from panoloc_core.maps.database import PanoramaDatabase
-from panoloc_core.maps.map import Map, read_manifest
+from panoloc_core.maps.map import Map
 from panoloc_core.maps.rows import write_rows
 from panoloc_core.maps.writer import MapWriter, write_map
 from panoloc_core.progress import stream_parallel
@@ -28,6 +27,7 @@ with build_extra():
     from panoloc_core.mapping.calibrate import calibrate
     from panoloc_core.mapping.cells import fit_cells, for_this_map, given_model, write_cells
     from panoloc_core.mapping.contents import New
+    from panoloc_core.mapping.datum import Origin
     from panoloc_core.mapping.drives import simulate_drives
     from panoloc_core.mapping.extract import Describe, extract_all
     from panoloc_core.mapping.headings import doubtful_headings
@@ -43,8 +43,6 @@ with build_extra():
     from panoloc_core.train.streets import positions_m
 
 log = logging.getLogger(__name__)
-
-_SAME_AREA_M = 20_000
 
 
 def build_map(
@@ -65,8 +63,10 @@ def build_map(
 
 def _build(writer: MapWriter, source: Path, table: Path | None, config: BuildConfig) -> None:
     skipped, work, threads = Skipped(), writer.checkpoints, config.thread_count
-    found = read_source(source, table, work, config, skipped)
+    origin = Origin.proposed(writer.path, config)
+    found = read_source(source, table, work, config, skipped, origin.georeference(config))
     skipped.require(source, len(found))
+    origin = origin.checked(found, config)
     place_model = given_model(config)
     labels = (
         read_labels([one.name for one in found], positions_m(found), config.places) if config.places else {}
@@ -127,7 +127,9 @@ def _build(writer: MapWriter, source: Path, table: Path | None, config: BuildCon
         precision=config.precision,
         seed=config.seed,
         trust_headings=config.trust_headings,
-        datum=_datum(writer.path, database.poses, database.ecef_m),
+        datum=origin.or_central(database.poses, database.ecef_m),
+        datum_given=origin.given,
+        crs=config.crs,
         source=str(source.resolve()),
         positions=str(table) if table else None,
         calibration=calibration,
@@ -152,15 +154,3 @@ def _workers(networks: Networks, config: BuildConfig) -> AbstractContextManager[
     return cluster(
         config.ray, {name: one.onnx for name, one in networks.extracting.items()}, networks.settings
     )
-
-
-def _datum(out: Path, poses: Array, ecef_m: Array) -> tuple[float, float]:
-    """A central panorama's position. A map that replaces one of the same area keeps that one's datum."""
-    with suppress(PanolocError, OSError, ValueError):
-        old = schema.Meta.model_validate_json(
-            (out / read_manifest(out).data / schema.META).read_bytes()
-        ).datum
-        if distance_m(ecef_m, to_ecef(*old)).min() < _SAME_AREA_M:
-            return old
-    central = poses[distance_m(ecef_m, np.median(ecef_m, axis=0)).argmin()]
-    return float(central["latitude"]), float(central["longitude"])

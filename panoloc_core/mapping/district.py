@@ -12,7 +12,7 @@ from panoloc_core.geometry.rotations import attitudes_deg, enu_from_pose
 from panoloc_core.geometry.sphere import rays
 from panoloc_core.mapping.adjust import Poses, adjust
 from panoloc_core.mapping.aliasing import on_repeating_street, unburied, without_aliases
-from panoloc_core.mapping.contents import Contents
+from panoloc_core.mapping.contents import Contents, New
 from panoloc_core.mapping.depths import Depths, sight
 from panoloc_core.mapping.heading_offsets import refuse_swapped, shared_offsets_deg
 from panoloc_core.mapping.headings import resolve_headings
@@ -35,7 +35,10 @@ def survey_district(
     pairs, rays_of = matcher.pairs(ecef_m), matcher.rays_of
 
     believed_deg = np.where(doubtful & ~held, np.nan, poses["heading_deg"])
-    refuse_swapped(_with_inliers(pairs), ecef_m, believed_deg)
+    in_eastings = any(
+        isinstance(one, New) and one.item.panorama.conversion_sigma_m is not None for one in contents
+    )
+    refuse_swapped(_with_inliers(pairs), ecef_m, believed_deg, in_eastings)
     offsets_deg = shared_offsets_deg(unburied(pairs, rays_of, ecef_m), ecef_m, believed_deg)
     poses["heading_offset_deg"][~held] = offsets_deg[~held]
     poses["heading_deg"][~held] += offsets_deg[~held]

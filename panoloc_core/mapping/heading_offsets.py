@@ -63,27 +63,30 @@ def shared_offsets_deg(pairs: list[Pair], ecef_m: Array, headings_deg: Array) ->
     return _spread(offsets_deg, np.union1d(a, b), ecef_m) * np.isfinite(headings_deg)
 
 
-def refuse_swapped(pairs: list[Pair], ecef_m: Array, headings_deg: Array) -> None:
-    """Swapping latitude and longitude mirrors the streets, which then do not run where the headings say.
+def refuse_swapped(pairs: list[Pair], ecef_m: Array, headings_deg: Array, in_eastings: bool = False) -> None:
+    """Swapping a position's two numbers mirrors the streets, which then do not run where the headings say.
 
     A mirrored straight street is only turned, so without bends that cannot be told from an offset.
     """
     pairs = [pair for pair in pairs if np.isfinite(headings_deg[pair.a])]
     latitudes, longitudes = np.transpose([from_ecef(point_m) for point_m in ecef_m])
-    if len(pairs) < PARAMS.least_pairs or np.abs(longitudes).max() > 90:
+    if len(pairs) < PARAMS.least_pairs or (np.abs(longitudes).max() > 90 and not in_eastings):
         return
     (a, b), seen_deg = ends_of(pairs), _seen_bearings_deg(pairs, headings_deg)
-    given_deg, swapped_deg = (
-        wrap_deg(bearings_deg(points_m[a], points_m[b]) - seen_deg)
-        for points_m in (ecef_m, to_ecef(longitudes, latitudes))
-    )
+    recorded_deg = bearings_deg(ecef_m[a], ecef_m[b])
+    if in_eastings:
+        numbers, mirrored_deg = "easting and northing", 90 - recorded_deg
+    else:
+        swapped_m = to_ecef(longitudes, latitudes)
+        numbers, mirrored_deg = "latitude and longitude", bearings_deg(swapped_m[a], swapped_m[b])
+    given_deg, swapped_deg = wrap_deg(recorded_deg - seen_deg), wrap_deg(mirrored_deg - seen_deg)
     fit_swapped = np.median(np.abs(swapped_deg)) < PARAMS.swapped_fit_deg
     misfit_given = np.median(np.abs(given_deg)) > PARAMS.given_misfit_deg
     bends_deg = _scatter_deg(2 * seen_deg) / 2  # doubled, so that both ways along a street count as one
     follow_bends = _scatter_deg(given_deg) < PARAMS.bends_explained * bends_deg
     if fit_swapped and misfit_given and not follow_bends:
         raise PanolocError(
-            "the pictures and headings fit the positions only with latitude and longitude swapped; swap "
+            f"the pictures and headings fit the positions only with {numbers} swapped; swap "
             f"them back, or if they are right, add {_middle_deg(given_deg):.0f}° to the headings"
         )
 

@@ -37,7 +37,10 @@ def recorded_poses(
     poses["digest"] = [item.digest() for item in items]
     poses["time_s"] = np.array([one.time_s for one in panoramas], float)
     poses["recorded_sigma_m"] = np.array([one.sigma_m for one in panoramas], float)
-    poses["stated_sigma_m"] = stated_sigmas_m(poses["recorded_sigma_m"], gnss_sigma_m)
+    poses["stated_sigma_m"] = np.hypot(
+        stated_sigmas_m(poses["recorded_sigma_m"], gnss_sigma_m),
+        [one.conversion_sigma_m or 0.0 for one in panoramas],
+    )
     poses["masked_share"] = [item.masked_share() for item in items]
     return poses
 

@@ -12,6 +12,7 @@ from safetensors.numpy import load_file
 from panoloc_core.arrays import Array
 from panoloc_core.errors import PanolocError, explain
 from panoloc_core.geometry.geodesy import Datum
+from panoloc_core.inputs.eastings import MAP_FRAME, Georeference
 from panoloc_core.inputs.images import decode_jpeg
 from panoloc_core.maps import schema
 from panoloc_core.maps.cells import Cells, Mixture
@@ -59,6 +60,10 @@ class Map:
     @cached_property
     def datum(self) -> Datum:
         return Datum(*self.meta.datum)
+
+    def georeference(self, crs: str = "") -> Georeference:
+        """Without a `crs`, a table is in the map frame, or in the CRS that the map was built from."""
+        return Georeference(crs, self.datum, tuple(dict.fromkeys((MAP_FRAME, self.meta.crs or MAP_FRAME))))
 
     @cached_property
     def cells(self) -> Cells | None:

@@ -193,6 +193,8 @@ class Meta(_Record):
     seed: int
     trust_headings: bool
     datum: tuple[float, float]
+    datum_given: bool = False  # by the user, to this build or to one that it replaced
+    crs: str = ""  # what --crs named
     source: str  # the panoramas' folder and table, which only `panoloc bench` reads again
     positions: str | None
     calibration: Calibration

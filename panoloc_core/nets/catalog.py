@@ -24,7 +24,7 @@ from panoloc_core.nets.cnn import Cnn
 from panoloc_core.nets.dinov2 import Dinov2
 from panoloc_core.nets.foreign import read_foreign
 from panoloc_core.nets.trained import Card, read_trained, write_trained
-from panoloc_core.nets.weights import FILES, find_weights, has_files
+from panoloc_core.nets.weights import FILES, find_weights, has_files, pinned
 
 PRESETS: dict[str, tuple[str, PoolingName]] = {
     DEFAULT_MODEL: ("facebook/dinov2-with-registers-small", "netvlad"),
@@ -101,10 +101,12 @@ def write_descriptor(path: Path, start: Descriptor, head: dict[str, Array], netw
 
 
 def _find(model: str) -> Descriptor:
-    path, name = Path(model).expanduser(), model.lower().removeprefix("facebook/")
-    if name in PRESETS:
+    path, (name, at, revision) = Path(model).expanduser(), model.partition("@")
+    if (name := name.lower().removeprefix("facebook/")) in PRESETS and not (at and path.exists()):
         hub_name, pooling = PRESETS[name]
-        return replace(_from_folder(find_weights(hub_name)), name=name, pooling=pooling)
+        folder = find_weights(hub_name + at + revision)
+        name = pinned(name + at + revision, folder) if at else name
+        return replace(_from_folder(folder), name=name, pooling=pooling)
     if has_files(path):
         return _from_folder(path)
     readers = {".onnx": _from_onnx, ".safetensors": _from_trained}

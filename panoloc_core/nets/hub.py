@@ -8,9 +8,21 @@ from PIL import Image
 
 from panoloc_core.arrays import Array
 from panoloc_core.errors import PanolocError, explain
-from panoloc_core.nets.weights import FILES, find_weights, has_files
+from panoloc_core.nets.weights import FILES, find_weights, has_files, pinned
 
 _FILES = (*FILES, "preprocessor_config.json")
+
+
+def find_hub_model(name: str) -> tuple[Path, str]:
+    """Its folder, and a name that gives the same weights again."""
+    if has_files(folder := Path(name).expanduser(), _FILES):
+        return folder, name
+    if name.partition("@")[0].count("/") != 1 or name.startswith(("/", ".", "~")) or folder.exists():
+        raise PanolocError(
+            f"{name}: neither OWNER/NAME[@REVISION] on the model hub, nor a folder with {', '.join(_FILES)}"
+        )
+    folder = find_weights(name, _FILES)
+    return folder, pinned(name, folder)
 
 
 class HubModel:
@@ -19,12 +31,7 @@ class HubModel:
     def __init__(self, name: str, task: str, device: torch.device) -> None:
         import transformers
 
-        if not has_files(folder := Path(name).expanduser(), _FILES):
-            if name.count("/") != 1 or name.startswith(("/", ".", "~")) or folder.exists():
-                raise PanolocError(
-                    f"{name}: neither OWNER/NAME on the model hub, nor a folder with {', '.join(_FILES)}"
-                )
-            folder = find_weights(name, _FILES)
+        folder, _ = find_hub_model(name)
         safely = {"trust_remote_code": False}
         try:
             self._prepare = transformers.AutoImageProcessor.from_pretrained(folder, **safely)

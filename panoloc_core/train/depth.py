@@ -12,7 +12,7 @@ from panoloc_core.features.scene import DEPTH_RANGE_M, DepthHead
 from panoloc_core.geometry import grid
 from panoloc_core.geometry.grid import BACKBONE_WIDTH
 from panoloc_core.inputs.masks import pair_files, read_depth_m, require_images
-from panoloc_core.nets.hub import HubModel
+from panoloc_core.nets.hub import HubModel, find_hub_model
 from panoloc_core.nets.trained import Card, write_trained
 from panoloc_core.progress import track_parallel
 from panoloc_core.runtime.pytorch import choose_device
@@ -74,7 +74,8 @@ def train_depth(
         last = len(stashes) - max(len(stashes) // 5, 1)
         head = fit_depth(samples(stashes[:last]))
         misses = [head.logs(t) - d.clip(*np.log(DEPTH_RANGE_M)) for t, d in samples(stashes[last:])]
-        card = Card(kind="depth-head", licence=config.licence, backbone=DEFAULT_MODEL)
+        settings = {"teacher": find_hub_model(truth)[1]} if isinstance(truth, str) else {}
+        card = Card(kind="depth-head", settings=settings, licence=config.licence, backbone=DEFAULT_MODEL)
         write_trained(out, card, vars(fit_depth(samples(stashes))))
     return float(np.exp(np.nanmedian(np.abs(misses))))
 

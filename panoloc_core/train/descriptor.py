@@ -14,6 +14,7 @@ from panoloc_core.errors import PanolocError, about
 from panoloc_core.features.bands import identity, sample_bands
 from panoloc_core.features.head import Head
 from panoloc_core.features.trunks import ConvTrunk
+from panoloc_core.inputs.eastings import Georeference
 from panoloc_core.inputs.panoramas import Skipped, read_panoramas
 from panoloc_core.nets.catalog import Descriptor, find_descriptor, write_descriptor
 from panoloc_core.nets.cnn import Cnn
@@ -53,7 +54,7 @@ def train_descriptor(folder: Path, out: Path, positions: Path | None, config: Tr
 
 
 def _train_in(work: Path, folder: Path, out: Path, positions: Path | None, config: TrainConfig) -> Outcome:
-    found = read_panoramas(folder, positions, Skipped())
+    found = read_panoramas(folder, positions, Skipped(), Georeference.given(config.crs, config.datum))
     samples = sample_bands(folder, found)
     with about(folder):
         split(positions_m(found))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 from scipy.special import softmax
 
 from panoloc_core.arrays import Array
@@ -21,7 +22,7 @@ from panoloc_core.inputs.images import open_image, upright_size
 from panoloc_core.inputs.masks import category_named, pair_files, read_mask, require_images
 from panoloc_core.labels import MASK_COLOURS, UNKNOWN, Category
 from panoloc_core.nets.catalog import Network, find_descriptor
-from panoloc_core.nets.hub import HubModel
+from panoloc_core.nets.hub import HubModel, find_hub_model
 from panoloc_core.nets.segmenters import find_segmenter
 from panoloc_core.progress import track_parallel
 from panoloc_core.runtime.pytorch import choose_device
@@ -67,6 +68,10 @@ def segment(
         raise PanolocError(f"{name}: {count} images have this name, and their masks would replace each other")
     score = _scorer(panoramic, config)
     claim_folder(out, _MARKER)
+    segmenter = config.segmenter
+    (credit := PngInfo()).add_text(
+        "segmenter", find_hub_model(segmenter)[1] if _is_foreign(segmenter) else segmenter
+    )
 
     def label(path: Path) -> Array:
         scores = score(rgb := read_image(path, panoramic))
@@ -75,7 +80,7 @@ def segment(
         picture = Image.fromarray(np.where(mask < _COUNT, mask, np.uint8(UNKNOWN)))
         picture.putpalette(MASK_COLOURS.tobytes())
         with replacing(out / path.relative_to(images).with_suffix(".png")) as scratch:
-            picture.save(scratch, optimize=False)
+            picture.save(scratch, optimize=False, pnginfo=credit)
         if not truth:
             return np.zeros(0)
         check_shapes(truths[path], true := read_mask(truths[path], truth[1]), rgb)
@@ -93,9 +98,13 @@ def _confusions(true: Array, found: Array) -> Array:
     return np.bincount(cells[true != UNKNOWN], minlength=np.prod(shape)).reshape(shape)
 
 
+def _is_foreign(segmenter: str) -> bool:
+    return segmenter != "default" and not segmenter.lower().endswith(".safetensors")
+
+
 def _scorer(panoramic: bool, config: BuildConfig) -> Score:
     """A UNet that was trained on panoramas takes one whole. The others see it through a cubemap."""
-    if config.segmenter != "default" and not config.segmenter.lower().endswith(".safetensors"):
+    if _is_foreign(config.segmenter):
         score = _from_hub(HubModel(config.segmenter, "SemanticSegmentation", choose_device(config.device)))
     elif (found := find_segmenter(config.segmenter)).network.kind == "head":
         score = _from_head(found.network, found.file.card.backbone, config)

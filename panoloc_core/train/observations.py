@@ -15,6 +15,7 @@ from panoloc_core.features.warp import shrink
 from panoloc_core.geometry import grid
 from panoloc_core.geometry.geodesy import to_ecef
 from panoloc_core.geometry.grid import BACKBONE_WIDTH
+from panoloc_core.inputs.eastings import Georeference
 from panoloc_core.inputs.images import open_image
 from panoloc_core.inputs.masks import require_images
 from panoloc_core.inputs.metadata import pose_from_exif
@@ -67,7 +68,7 @@ class Images:
         return Observations(inputs, items, self.ecef_m[items], self.headings_deg[items])
 
 
-def read_images(sources: Sequence[Path]) -> Images:
+def read_images(sources: Sequence[Path], georeference: Georeference | None = None) -> Images:
     """Tables, or folders with a positions.csv, a subfolder for each place, or poses in EXIF."""
     rows: list[tuple[Path, str, Array, float | None]] = []
     nowhere = np.full(3, np.nan)
@@ -82,7 +83,7 @@ def read_images(sources: Sequence[Path]) -> Images:
                     (path, label, to_ecef(*pose.position) if pose.position else nowhere, pose.heading_deg)
                 )
             continue
-        for row in read_table(table):
+        for row in read_table(table, georeference=georeference):
             point_m = to_ecef(*position) if (position := row.position()) else nowhere
             rows.append(
                 (table.parent / row.image, row.cells.get("place", ""), point_m, row.number("heading"))

@@ -14,6 +14,7 @@ from panoloc_core.config import PlaceConfig
 from panoloc_core.errors import PanolocError, about
 from panoloc_core.features.head import Head
 from panoloc_core.geometry import grid
+from panoloc_core.inputs.eastings import Georeference
 from panoloc_core.maps import schema
 from panoloc_core.maps.map import Map
 from panoloc_core.nets.vae import Vae
@@ -96,7 +97,7 @@ def _observe(
             facts["backbone"] = map_.meta.retrieving.backbone
             facts["head"] = Head.from_arrays(map_.head, "netvlad").to_arrays()
         return seen, division, map_.database.ecef_m, {"observes": "window"} if pixels else facts
-    images = observations.read_images(sources)
+    images = observations.read_images(sources, Georeference.given(config.crs, config.datum))
     with about(sources[0]):
         division = _divide([path.as_posix() for path in images.paths], images.ecef_m, images.labels, config)
     if pixels:

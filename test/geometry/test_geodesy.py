@@ -26,6 +26,13 @@ def test_distance_bearing_enu_and_midpoint_agree_with_the_geodesic(latitude, lon
     assert distance_m(to_ecef(*from_ecef((a + b) / 2)), to_ecef(*middle)) < 1e-3
 
 
+@given(floats(-89, 89), floats(-180, 180), floats(-70_000, 70_000), floats(-70_000, 70_000))
+def test_the_map_frame_is_inverted_far_from_its_datum(latitude, longitude, east_m, north_m):
+    datum = Datum(latitude, longitude)
+    back_m = datum.to_enu(to_ecef(*datum.to_geodetic(east_m, north_m)))
+    assert back_m == pytest.approx([east_m, north_m], abs=1e-3)
+
+
 @pytest.mark.parametrize(
     ("position", "zone", "band", "epsg"),
     [((37.77, -122.42), 10, "S", 32610), ((-33.87, 151.21), 56, "H", 32756), ((0.3, 32.6), 36, "n", 32636)],

@@ -1,5 +1,6 @@
 import io
 import json
+import math
 import threading
 import time
 from datetime import datetime, timezone
@@ -24,7 +25,10 @@ JPEG = _buffer.getvalue()
 
 
 class Handler(BaseHTTPRequestHandler):
-    """STAC's item search. With `pages` off it has no next links, like Panoramax's own server."""
+    """STAC's item search, as strict as Panoramax's (geovisio 2.15.1, web/items.py and utils/cql2.py).
+
+    Like an instance, it has no next links and filters only by semantic tags, unless `pages` or `federated`.
+    """
 
     def do_GET(self):
         server, url = self.server, urlsplit(self.path)
@@ -32,18 +36,33 @@ class Handler(BaseHTTPRequestHandler):
         if faults := server.faults.get(url.path):
             self.answer(*faults.pop(0))
         elif url.path == "/api/search":
-            query = dict(parse_qsl(url.query))
-            west, south, east, north = map(float, query["bbox"].split(","))
-            inside = [
-                i for i in server.items if west <= i["bbox"][0] <= east and south <= i["bbox"][1] <= north
-            ]
-            end = (first := int(query.get("token", 0))) + int(query["limit"])
-            link = {"rel": "next", "href": f"{server.url}/search?{urlencode(query | {'token': end})}"}
-            links = [link] if server.pages and end < len(inside) else []
-            page = {"type": "FeatureCollection", "features": inside[first:end], "links": links}
-            self.answer(200, json.dumps(page).encode())
+            try:
+                self.answer(200, json.dumps(self.search(dict(parse_qsl(url.query)))).encode())
+            except ValueError as error:
+                server.refused.append(str(error))
+                self.answer(400, json.dumps({"message": str(error), "status": 400}).encode())
         else:
             self.answer(*((200, JPEG) if url.path.endswith("d.jpg") else (404,)))
+
+    def search(self, query):
+        server, items = self.server, self.server.items
+        if not 1 <= (limit := int(query.get("limit") or 10)) <= 10_000:
+            raise ValueError("limit")
+        west, south, east, north = map(float, query["bbox"].split(","))
+        if max(abs(west), abs(east)) > 180 or max(abs(south), abs(north)) > 90:
+            raise ValueError("bbox")
+        if server.federated and query.get("filter") == "field_of_view=360":
+            items = [i for i in items if i["properties"]["pers:interior_orientation"]["field_of_view"] == 360]
+        elif query.get("filter", "").strip('"').startswith("semantics"):
+            items = []
+        elif query.get("filter"):
+            raise ValueError("filter")
+        inside = [i for i in items if west <= i["bbox"][0] <= east and south <= i["bbox"][1] <= north]
+        inside.sort(key=lambda i: math.dist(i["bbox"][:2], ((west + east) / 2, (south + north) / 2)))
+        end = (first := int(query.get("token", 0))) + limit
+        link = {"rel": "next", "href": f"{server.url}/search?{urlencode(query | {'token': end})}"}
+        links = [link] if server.pages and end < len(inside) else []
+        return {"type": "FeatureCollection", "features": inside[first:end], "links": links}
 
     def answer(self, status, body=b"", headers=()):
         self.send_response(status)
@@ -76,12 +95,8 @@ def server(monkeypatch):
     monkeypatch.setattr(panoramax, "PAGE", 7)
     monkeypatch.setattr(panoramax, "RETRY", panoramax.RETRY.new(total=2, backoff_factor=0))
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as made:
-        made.url, made.asked, made.faults, made.pages = (
-            f"http://127.0.0.1:{made.server_port}/api",
-            [],
-            {},
-            True,
-        )
+        made.url = f"http://127.0.0.1:{made.server_port}/api"
+        made.asked, made.refused, made.faults, made.pages, made.federated = [], [], {}, False, False
         made.items = [item(made.url, f"p{north_m:03}", north_m) for north_m in range(0, 100, 4)]
         threading.Thread(target=made.serve_forever, args=(0.01,), daemon=True).start()
         yield made
@@ -92,9 +107,10 @@ def fetch(server, out, box=BOX):
     return command("map", "fetch", "--bbox", box, "--out", out, "--server", server.url, "--spacing", 10)
 
 
+@pytest.mark.parametrize("federated", [True, False])
 @pytest.mark.parametrize("pages", [True, False])
-def test_open_panoramas_come_thinned_and_credited(server, tmp_path, pages):
-    server.pages, url = pages, server.url
+def test_open_panoramas_come_thinned_and_credited(server, tmp_path, pages, federated):
+    server.pages, server.federated, url = pages, federated, server.url
     crop = {"field_of_view": 360, "visible_area": [0, 9, 0, 9]}
     server.items += [
         item(url, "closed", 200, license="CC-BY-NC-4.0"),
@@ -107,12 +123,19 @@ def test_open_panoramas_come_thinned_and_credited(server, tmp_path, pages):
     assert "2 without an open licence" in fetch(server, out)
     found = read_panoramas(out, None, skipped := Skipped())
     assert not skipped
+    assert server.refused == ([] if federated else ["filter"])
     assert {one.credit for one in found} == {("=mapper é", "CC-BY-SA-4.0"), ("=mapper é", "etalab-2.0")}
     assert {row["author"] for row in read_csv(out / "positions.csv")} == {"'=mapper é"}
     assert len(found) == len(list(tmp_path.rglob("*.jpg"))) == 9
     assert "/api/pictures/260/hd.jpg" in server.asked
     points_m = to_ecef(*np.transpose([one.position for one in found]))
     assert np.sort(distance_m(points_m, points_m[:, None]), axis=1)[:, 1].min() >= 10
+
+
+def test_a_panorama_is_found_among_more_flat_pictures_than_an_answer_holds(server, tmp_path):
+    flat = {"pers:interior_orientation": {"field_of_view": 70}}
+    server.items = [*(item(server.url, f"f{n}", n, **flat) for n in range(30)), item(server.url, "far", 90)]
+    assert "holds 1 panoramas" in fetch(server, tmp_path)
 
 
 def test_it_waits_when_told_to_and_takes_others_for_those_that_fail(server, tmp_path):
@@ -149,6 +172,9 @@ def test_mistakes_are_named(server, tmp_path):
         fetch(server, tmp_path / "a", "47.99,1.99,48.01,2.01")
     server.faults["/api/search"] = [(200, b"<html>")]
     with pytest.raises(PanolocError, match="is that a Panoramax API"):
+        fetch(server, tmp_path / "a")
+    server.faults["/api/search"] = [(400,)] * 2
+    with pytest.raises(PanolocError, match="HTTP 400"):
         fetch(server, tmp_path / "a")
     (tmp_path / "mine.txt").touch()
     with pytest.raises(PanolocError, match="left alone"):
