@@ -1,9 +1,5 @@
-# Fusing panoloc with wheel odometry in robot_localization. This example has not been run.
-#
-#   ros2 run robot_localization ekf_node --ros-args -r __node:=ekf_map --params-file robot_localization.yaml
-#
-# Fuse `pose` or `fix`, never both: they are one measurement, and the filter would count it twice.
-# `pose` also carries the heading, so it is the one fused here.
+# Fusing panoloc with wheel odometry in robot_localization; docs/recipes.md has the commands.
+# It was checked against that package's source, and has never been run.
 ekf_map:
   ros__parameters:
     frequency: 30.0
@@ -21,6 +17,7 @@ ekf_map:
     odom0: /odom
     odom0_config: [false, false, false, false, false, false, true, true, false, false, false, true, false, false, false]
 
+    # Fuse `pose` or `fix`, never both: they are one measurement. Only `pose` has the heading.
     pose0: /panoloc/pose
     pose0_config: [true, true, false, false, false, true, false, false, false, false, false, false, false, false, false]
     pose0_differential: false
@@ -46,23 +43,21 @@ ekf_map:
       0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0, 0.0,
       0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0]
 
-    # To fuse `fix` instead, delete the pose0 lines, start navsat_transform as below, and add these.
-    # The heading is then unknown until the vehicle has moved.
+    # A GNSS receiver, through navsat_transform:
     # odom1: /odometry/gps
     # odom1_pose_rejection_threshold: 5.0
     # odom1_config: [true, true, false, false, false, false, false, false, false, false, false, false, false, false, false]
 
-# Needed to fuse `fix`, or to turn the filter's output back into latitude and longitude (/gps/filtered):
-#
-#   ros2 run robot_localization navsat_transform_node --ros-args -r __node:=navsat_transform \
-#     -r gps/fix:=/panoloc/fix --params-file robot_localization.yaml
+# Needed only for a GNSS receiver, or to turn the filter's output into latitude and longitude (/gps/filtered).
 navsat_transform:
   ros__parameters:
     # Put your map's datum here: `panoloc map info` and the verification node print it. Otherwise the
-    # first fix becomes the origin, and the filter's map frame is not panoloc's.
+    # first fix becomes the origin, and the filter's map frame is not panoloc's. Write all three numbers
+    # with a decimal point. The third is no altitude but the frame's yaw, and stays 0.
     wait_for_datum: true
     datum: [47.0, 8.0, 0.0]
-    use_local_cartesian: true  # ENU like panoloc's frame; UTM's grid is turned against it
+    # On Humble, true puts every fix thousands of kilometres off. On Jazzy it is right, and more exact.
+    use_local_cartesian: false
     magnetic_declination_radians: 0.0
     yaw_offset: 0.0
     zero_altitude: true

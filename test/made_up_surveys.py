@@ -53,7 +53,7 @@ class MadeUpSurvey:
             angles_deg = np.degrees([np.arctan2(x, z), -np.arcsin(y)]).T + random.normal(0, 0.1, (len(x), 2))
             self.contents.append(Seen(Keypoints(angles_deg, descriptors[near])))
 
-    def refined(self, recorded_m=None, recorded_deg=None, **fields):
+    def refined(self, recorded_m=None, recorded_deg=None, in_eastings=False, **fields):
         """The table of poses, from these records of them. By default they are the truth."""
         recorded_m = self.true_m if recorded_m is None else recorded_m
         poses, none = schema.blank_poses(len(recorded_m)), np.zeros(len(recorded_m), bool)
@@ -63,7 +63,7 @@ class MadeUpSurvey:
         poses["stated_sigma_m"] = stated_sigmas_m(fields.get("recorded_sigma_m", np.nan), None)
         for name, values in fields.items():
             poses[name] = values
-        poses = survey_district(self.contents, poses, none, none, 1)[0]
+        poses = survey_district(self.contents, poses, none, none, 1, in_eastings)[0]
         complete(poses, names(poses))
         return poses
 

@@ -102,6 +102,8 @@ def _parse(
         is_comment = len(cells) == 1 and cells[0].startswith("#")
         if "".join(cells).strip() and cells != header and not is_comment:
             body[skipped + reader.line_num] = cells
+    if not body:
+        raise PanolocError(f"{path}: no rows under the header")
     for line, cells in body.items():
         if "".join(cells[len(header) :]).strip():
             raise PanolocError(
@@ -122,8 +124,6 @@ def _parse(
         rows.append(row := Row(path, line, named, columns))
         if not named.get("image") or "\n" in "".join(named.values()):
             raise PanolocError(f"{row.where}: the row names no image, or has a quote that is not closed")
-    if not rows:
-        raise PanolocError(f"{path}: no rows under the header")
     return rows
 
 

@@ -12,7 +12,7 @@ from panoloc_core.geometry.rotations import attitudes_deg, enu_from_pose
 from panoloc_core.geometry.sphere import rays
 from panoloc_core.mapping.adjust import Poses, adjust
 from panoloc_core.mapping.aliasing import on_repeating_street, unburied, without_aliases
-from panoloc_core.mapping.contents import Contents, New
+from panoloc_core.mapping.contents import Contents
 from panoloc_core.mapping.depths import Depths, sight
 from panoloc_core.mapping.heading_offsets import refuse_swapped, shared_offsets_deg
 from panoloc_core.mapping.headings import resolve_headings
@@ -26,18 +26,18 @@ _CACHED = 64  # panoramas
 
 
 def survey_district(
-    contents: Contents, poses: Array, held: Array, doubtful: Array, threads: int
+    contents: Contents, poses: Array, held: Array, doubtful: Array, threads: int, in_eastings: bool = False
 ) -> tuple[Array, dict[int, list[Depths]]]:
-    """The poses, refined except where they are `held`. A heading that cannot be found stays NaN."""
+    """The poses, refined except where they are `held`. A heading that cannot be found stays NaN.
+
+    `in_eastings` says how the positions were written, and so what swapping their numbers would have done.
+    """
     poses, matcher = poses.copy(), _Matcher(contents, held, threads)
     _take_out_lags(poses, held, matcher)
     ecef_m = to_ecef(poses["latitude"], poses["longitude"])
     pairs, rays_of = matcher.pairs(ecef_m), matcher.rays_of
 
     believed_deg = np.where(doubtful & ~held, np.nan, poses["heading_deg"])
-    in_eastings = any(
-        isinstance(one, New) and one.item.panorama.conversion_sigma_m is not None for one in contents
-    )
     refuse_swapped(_with_inliers(pairs), ecef_m, believed_deg, in_eastings)
     offsets_deg = shared_offsets_deg(unburied(pairs, rays_of, ecef_m), ecef_m, believed_deg)
     poses["heading_offset_deg"][~held] = offsets_deg[~held]

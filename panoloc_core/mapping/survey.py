@@ -60,8 +60,9 @@ class Survey:
         poses, done = poses.copy(), np.array([isinstance(one, Old) for one in contents])
         tree = KDTree(ecef_m := to_ecef(poses["latitude"], poses["longitude"]))
         sighted: list[Stash | None] = [None] * len(contents)
-        heads = next(one.heads for one in contents if isinstance(one, New))
-        fitted = [zlib.crc32(np.ascontiguousarray(array).data) for array in heads.to_arrays().values()]
+        new = [one for one in contents if isinstance(one, New)]
+        in_eastings = any(one.item.panorama.conversion_sigma_m is not None for one in new)
+        fitted = [zlib.crc32(np.ascontiguousarray(array).data) for array in new[0].heads.to_arrays().values()]
         for number, core in enumerate(parts := list(districts(ecef_m, np.flatnonzero(~done))), 1):
             if len(parts) > 1:
                 log.info("Surveying district %d of %d", number, len(parts))
@@ -75,7 +76,7 @@ class Survey:
             for one in core.tolist():
                 sighted[one] = Stash(work, stash.key, one)
             if not stash.names():
-                found, sightings = survey_district(given, *facts[1:], threads)
+                found, sightings = survey_district(given, *facts[1:], threads, in_eastings)
                 for one in np.flatnonzero(inside).tolist():
                     _write(Stash(work, stash.key, int(members[one])), sightings[one], members)
                 stash.write(poses=found.view(np.uint8))

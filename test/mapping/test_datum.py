@@ -55,13 +55,6 @@ def test_a_map_from_eastings_keeps_its_datum_and_takes_tables_in_either_frame(
     assert errors_m[1] == pytest.approx(errors_m[0], abs=0.01)
 
 
-def test_x_and_y_swapped_throughout_are_refused(street, tmp_path, few_views):
-    rows = in_metres(read_csv(street / "positions.csv"))
-    write_csv(street / "positions.csv", [row | {"x": row["y"], "y": row["x"]} for row in rows])
-    with pytest.raises(PanolocError, match="easting and northing swapped"):
-        build_map(street, tmp_path / "map", config=BuildConfig(datum=(SITE.latitude, SITE.longitude)))
-
-
 def test_metres_are_not_taken_from_a_datum_that_the_user_never_chose(demo, street, tmp_path):
     write_csv(street / "positions.csv", in_metres(read_csv(street / "positions.csv")))
     with pytest.raises(PanolocError, match=r"'x' and 'y'.*--datum"):

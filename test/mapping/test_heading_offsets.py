@@ -39,6 +39,12 @@ def test_swapped_positions_round_a_corner_are_refused_and_not_taken_for_an_offse
         survey.refined(survey.true_m[:, ::-1])
 
 
+def test_swapped_eastings_and_northings_are_refused():
+    survey = MadeUpSurvey(route_m((0, 0), (24, 0), (60, 90)))
+    with pytest.raises(PanolocError, match="easting and northing swapped"):
+        survey.refined(survey.true_m[:, ::-1], in_eastings=True)
+
+
 def test_an_offset_that_looks_like_swapped_positions_is_mended_only_where_bends_tell_them_apart():
     with pytest.raises(PanolocError, match=r"swapped.*add -90° to the headings"):
         STRAIGHT.refined(recorded_deg=STRAIGHT.true_deg + 90)
