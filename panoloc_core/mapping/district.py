@@ -26,16 +26,19 @@ _CACHED = 64  # panoramas
 
 
 def survey_district(
-    contents: Contents, poses: Array, held: Array, doubtful: Array, threads: int
+    contents: Contents, poses: Array, held: Array, doubtful: Array, threads: int, in_eastings: bool = False
 ) -> tuple[Array, dict[int, list[Depths]]]:
-    """The poses, refined except where they are `held`. A heading that cannot be found stays NaN."""
+    """The poses, refined except where they are `held`. A heading that cannot be found stays NaN.
+
+    `in_eastings` says how the positions were written, and so what swapping their numbers would have done.
+    """
     poses, matcher = poses.copy(), _Matcher(contents, held, threads)
     _take_out_lags(poses, held, matcher)
     ecef_m = to_ecef(poses["latitude"], poses["longitude"])
     pairs, rays_of = matcher.pairs(ecef_m), matcher.rays_of
 
     believed_deg = np.where(doubtful & ~held, np.nan, poses["heading_deg"])
-    refuse_swapped(_with_inliers(pairs), ecef_m, believed_deg)
+    refuse_swapped(_with_inliers(pairs), ecef_m, believed_deg, in_eastings)
     offsets_deg = shared_offsets_deg(unburied(pairs, rays_of, ecef_m), ecef_m, believed_deg)
     poses["heading_offset_deg"][~held] = offsets_deg[~held]
     poses["heading_deg"][~held] += offsets_deg[~held]
