@@ -16,9 +16,9 @@ from rosidl_runtime_py.utilities import get_message
 from panoloc_core.errors import PanolocError, UnreadableImageError
 from panoloc_core.evaluate.run import REPORT, Evaluation
 from panoloc_core.evaluate.summary import summary_lines
-from panoloc_core.inputs.bag_frames import BagFrames
-from panoloc_core.inputs.bag_truth import BagTruth, truth_topics
-from panoloc_core.inputs.bags import Bag
+from panoloc_core.inputs.bags.bag import Bag
+from panoloc_core.inputs.bags.frames import BagFrames
+from panoloc_core.inputs.bags.truth import BagTruth, truth_topics
 from panoloc_core.inputs.frame import Frame, Truth
 from panoloc_core.inputs.messages import stamp_ns
 from panoloc_core.outputs.result import Result

@@ -11,8 +11,8 @@ from panoloc_core.errors import about
 from panoloc_core.evaluate.metrics import shares_within
 from panoloc_core.geometry.geodesy import distance_m, to_ecef
 from panoloc_core.geometry.rotations import wrap_deg
-from panoloc_core.inputs.bag_truth import truth_topics
-from panoloc_core.inputs.bags import Bag
+from panoloc_core.inputs.bags.bag import Bag
+from panoloc_core.inputs.bags.truth import truth_topics
 from panoloc_core.inputs.frame import Frame, Frames, Truth, TruthOf
 from panoloc_core.inputs.frames import TABLE_SUFFIXES, FrameReader, is_bag
 from panoloc_core.inputs.tables import read_table

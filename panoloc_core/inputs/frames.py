@@ -21,7 +21,7 @@ from panoloc_core.inputs.times import read_stamps_ns
 from panoloc_core.inputs.video_frames import video_frames
 
 if TYPE_CHECKING:  # rosbags takes a while to load, so it is imported only for a bag
-    from panoloc_core.inputs.bags import Bag
+    from panoloc_core.inputs.bags.bag import Bag
 
 log = logging.getLogger(__name__)
 
@@ -69,8 +69,8 @@ class FrameReader:
     def with_truth(self, path: Path, truth_topic: str | None = None) -> tuple[Frames, GroundTruth]:
         """The frames of a table or a bag, and apart from them, their true positions."""
         if is_bag(path):
-            from panoloc_core.inputs.bag_truth import BagTruth
-            from panoloc_core.inputs.bags import Bag
+            from panoloc_core.inputs.bags.bag import Bag
+            from panoloc_core.inputs.bags.truth import BagTruth
 
             truth = BagTruth(bag := Bag(path), truth_topic, self._config.gnss_topic)
             return self._bag(bag), GroundTruth(lambda _, frame: truth.at(frame.stamp_ns or 0))
@@ -84,7 +84,7 @@ class FrameReader:
         return Frames(frames, len(frames)), GroundTruth(lambda number, _: truths[number], off_map)
 
     def _bag(self, bag: "Bag") -> Frames:
-        from panoloc_core.inputs.bag_frames import BagFrames
+        from panoloc_core.inputs.bags.frames import BagFrames
 
         lens = self._calibrated or self._pinhole
         return BagFrames(bag, self._config, lens, self._tilt_deg(lens)).frames()
@@ -93,7 +93,7 @@ class FrameReader:
         if not path.exists():
             raise PanolocError(f"{path}: no such file or folder")
         if is_bag(path):
-            from panoloc_core.inputs.bags import Bag
+            from panoloc_core.inputs.bags.bag import Bag
 
             return self._bag(Bag(path))
         if path.is_dir():

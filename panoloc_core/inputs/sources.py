@@ -17,8 +17,8 @@ from panoloc_core.errors import PanolocError
 from panoloc_core.files import replacing
 from panoloc_core.geometry.geodesy import distance_m, to_ecef
 from panoloc_core.geometry.sphere import Extent
-from panoloc_core.inputs.bag_truth import read_route, truth_topics
-from panoloc_core.inputs.bags import Bag
+from panoloc_core.inputs.bags.bag import Bag
+from panoloc_core.inputs.bags.truth import read_route, truth_topics
 from panoloc_core.inputs.frame import seconds
 from panoloc_core.inputs.frames import VIDEO_SUFFIXES, is_bag
 from panoloc_core.inputs.images import encode_jpeg

@@ -12,8 +12,8 @@ from rosbags.rosbag2 import StoragePlugin
 
 from panoloc_core import Camera, PanolocError, Placement
 from panoloc_core.geometry.geodesy import to_ecef
-from panoloc_core.inputs.bag_truth import BagTruth
-from panoloc_core.inputs.bags import Bag
+from panoloc_core.inputs.bags.bag import Bag
+from panoloc_core.inputs.bags.truth import BagTruth
 from panoloc_core.inputs.frames import CameraOptions, FrameReader
 from panoloc_core.inputs.images import encode_jpeg
 from panoloc_core.town import bag

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis.strategies import floats
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 
-from panoloc_core.inputs.bags import Bag
+from panoloc_core.inputs.bags.bag import Bag
 from panoloc_core.town import bag
 
 TOPIC = "/camera/image_raw/compressed"

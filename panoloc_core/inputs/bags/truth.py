@@ -5,7 +5,7 @@ from typing import Any
 
 from panoloc_core.errors import PanolocError
 from panoloc_core.inputs.accuracy import sigma_from_navsat
-from panoloc_core.inputs.bags import Bag, absolute
+from panoloc_core.inputs.bags.bag import Bag, absolute
 from panoloc_core.inputs.frame import Truth
 from panoloc_core.inputs.messages import stamp_ns
 from panoloc_core.inputs.motion import MAX_GAP_NS, NAVSAT, has_position

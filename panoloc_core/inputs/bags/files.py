@@ -12,8 +12,8 @@ from rosbags.rosbag2 import Reader
 from rosbags.typesys.store import Typestore
 
 from panoloc_core.errors import PanolocError
-from panoloc_core.inputs.cut_mcap import CutMcapReader, is_cut_mcap
-from panoloc_core.inputs.cut_sqlite import copy_whole_rows, is_cut_sqlite
+from panoloc_core.inputs.bags.cut_mcap import CutMcapReader, is_cut_mcap
+from panoloc_core.inputs.bags.cut_sqlite import copy_whole_rows, is_cut_sqlite
 from panoloc_core.inputs.frame import BAG_SUFFIXES
 
 log = logging.getLogger(__name__)

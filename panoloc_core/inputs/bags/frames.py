@@ -14,7 +14,7 @@ from panoloc_core.arrays import Array
 from panoloc_core.config import Config
 from panoloc_core.errors import PanolocError, about
 from panoloc_core.geometry.camera import Camera
-from panoloc_core.inputs.bags import Bag, absolute
+from panoloc_core.inputs.bags.bag import Bag, absolute
 from panoloc_core.inputs.frame import Frame, Frames, failed_frame, seconds
 from panoloc_core.inputs.messages import (
     camera_from_info,

@@ -8,7 +8,7 @@ from typing import Any
 from rosbags.typesys import Stores, get_typestore
 
 from panoloc_core.errors import PanolocError, UnreadableImageError, explain
-from panoloc_core.inputs.bag_files import open_bag
+from panoloc_core.inputs.bags.files import open_bag
 from panoloc_core.inputs.topics import CameraTopics, choose_cameras, image_topics
 
 _REPAIR = "if it is damaged, try 'mcap recover' or 'rosbag reindex'"
