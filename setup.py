@@ -27,9 +27,12 @@ setup(
         ("share/panoloc/launch", glob("launch/*.launch.py")),
     ],
     install_requires=[
+        "av>=16",  # with FFmpeg 8, whose H.265 decoder refuses a picture that builds on a lost one
+        "backports.zstd>=1; python_version < '3.14'",
         "defusedxml>=0.7",
         "faiss-cpu>=1.11",
         "jinja2>=3",
+        "lz4>=4",
         "matplotlib>=3.7",
         "numpy>=1.25",
         "onnxruntime>=1.19",
@@ -51,7 +54,6 @@ setup(
     ],
     extras_require={
         "build": [
-            "av>=13",
             "gpxpy>=1.6",
             "huggingface-hub>=0.30",
             "onnx>=1.17",

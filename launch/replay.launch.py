@@ -1,9 +1,11 @@
 """Play a bag through the nodes on simulated time, write the report, and stop."""
 
-from launch.actions import DeclareLaunchArgument, OpaqueFunction
+import os
+
+from launch.actions import DeclareLaunchArgument, LogInfo, OpaqueFunction
 
 from launch import LaunchContext, LaunchDescription
-from panoloc_ros import launching
+from panoloc_ros import isolation, launching
 
 _ARGUMENTS = [
     DeclareLaunchArgument("bag", description="A bag of ROS 2 or ROS 1"),
@@ -15,11 +17,30 @@ _ARGUMENTS = [
 ]
 
 
+_DOMAIN = DeclareLaunchArgument(
+    "domain",
+    default_value="",
+    description="A ROS domain to play on; by default an unused one, on this machine only",
+)
+
+
+def _environment(context: LaunchContext) -> dict[str, str]:
+    if not (domain := context.launch_configurations["domain"]):
+        return isolation.isolated(os.environ)
+    if not (domain.isdecimal() and int(domain) <= 232):
+        raise RuntimeError(f"bad setting: domain: {domain!r} is no ROS domain from 0 to 232")
+    return {**os.environ, "ROS_DOMAIN_ID": str(int(domain))}
+
+
 def _nodes(context: LaunchContext) -> list[object]:
     parameters = launching.parameters(context, "player", *(argument.name for argument in _ARGUMENTS))
-    player = launching.panoloc_node("bag_player", parameters, on_exit=launching.stop_when_done)
-    return [*launching.stages(context, use_sim_time=True), player]
+    env = _environment(context)
+    return [
+        LogInfo(msg=f"Playing on ROS_DOMAIN_ID={env['ROS_DOMAIN_ID']}"),
+        *launching.stages(context, use_sim_time=True, env=env),
+        launching.panoloc_node("bag_player", parameters, on_exit=launching.stop_when_done, env=env),
+    ]
 
 
 def generate_launch_description() -> LaunchDescription:
-    return LaunchDescription([*launching.arguments(), *_ARGUMENTS, OpaqueFunction(function=_nodes)])
+    return LaunchDescription([*launching.arguments(), *_ARGUMENTS, _DOMAIN, OpaqueFunction(function=_nodes)])

@@ -100,11 +100,13 @@ def panoloc_node(executable: str, node_parameters: list[Any], **options: Any) ->
     )
 
 
-def stages(context: LaunchContext, use_sim_time: bool) -> list[Any]:
-    """The two nodes, each restarted if it dies, and RViz if it was asked for."""
+def stages(context: LaunchContext, use_sim_time: bool, env: dict[str, str] | None = None) -> list[Any]:
+    """The two nodes, each restarted if it dies, and RViz if it was asked for. `env` replaces the launch's."""
     clock = {"use_sim_time": use_sim_time}
     nodes = [
-        panoloc_node(f"{name}_node", [*parameters(context, name), clock], respawn=True, respawn_delay=1.0)
+        panoloc_node(
+            f"{name}_node", [*parameters(context, name), clock], respawn=True, respawn_delay=1.0, env=env
+        )
         for name in ("retrieval", "verification")
     ]
     watchers = [
@@ -116,6 +118,7 @@ def stages(context: LaunchContext, use_sim_time: bool) -> list[Any]:
         executable="rviz2",
         arguments=layout,
         parameters=[clock],
+        env=env,
         condition=IfCondition(LaunchConfiguration("rviz")),
     )
     return [*watchers, *nodes, viewer]

@@ -12,9 +12,10 @@ from panoloc_core.evaluate.metrics import shares_within
 from panoloc_core.geometry.geodesy import distance_m, to_ecef
 from panoloc_core.geometry.rotations import wrap_deg
 from panoloc_core.inputs.bags.bag import Bag
+from panoloc_core.inputs.bags.files import is_bag
 from panoloc_core.inputs.bags.truth import truth_topics
 from panoloc_core.inputs.frame import Frame, Frames, Truth, TruthOf
-from panoloc_core.inputs.frames import TABLE_SUFFIXES, FrameReader, is_bag
+from panoloc_core.inputs.frames import TABLE_SUFFIXES, FrameReader
 from panoloc_core.inputs.tables import read_table
 from panoloc_core.progress import batched, track
 from panoloc_core.stopwatch import Stopwatch

@@ -14,8 +14,9 @@ from panoloc_core.evaluate.metrics import Outcome, answered, compare, summarize
 from panoloc_core.evaluate.places import summarize_places
 from panoloc_core.files import check_own, replacing
 from panoloc_core.fix import Tracked
+from panoloc_core.inputs.bags.files import is_bag
 from panoloc_core.inputs.frame import Truth
-from panoloc_core.inputs.frames import FrameReader, is_bag
+from panoloc_core.inputs.frames import FrameReader
 from panoloc_core.localizer import Localizer
 from panoloc_core.maps.map import Map
 from panoloc_core.outputs.result import Result

@@ -32,6 +32,27 @@ def camera_from_ros(
     return Camera(fx, fy, cx, cy, size, model, coefficients + (0.0,) * (count - len(coefficients)))
 
 
+def in_mode(camera: Camera, region: Sequence[int], binning: Sequence[int]) -> Camera:
+    """A lens that was calibrated on the whole sensor, for images of a region of it with binned pixels.
+
+    As in `CameraInfo`, `region` is left, top, width and height before binning, and zeros mean neither.
+    """
+    assert camera.size
+    left, top, width, height = map(int, region if all(region[2:]) else (0, 0, *camera.size))
+    across, down = (max(int(factor), 1) for factor in binning)
+    camera = replace(camera, cx=camera.cx - left, cy=camera.cy - top, size=(width, height))
+    if across == down:  # the shape stays, and a Camera fits every resolution
+        return camera
+    return replace(
+        camera,
+        fx=camera.fx / across,
+        fy=camera.fy / down,
+        cx=(camera.cx + 0.5) / across - 0.5,
+        cy=(camera.cy + 0.5) / down - 0.5,
+        size=(width // across, height // down),
+    )
+
+
 def read_camera(path: str | Path, topics: Sequence[str] = ()) -> Camera:
     """Read the YAML of ROS's camera_calibration, a `CameraInfo` saved by `ros2 topic echo`, Kalibr's
     camchain, or the YAML, XML or JSON of OpenCV's calibration programs.
@@ -39,9 +60,9 @@ def read_camera(path: str | Path, topics: Sequence[str] = ()) -> Camera:
     Of a camchain with several cameras, the one that was calibrated on the image `topics`.
     """
     with about(path):
-        size, matrix, model, distortion, mounting = read_calibration(Path(path), topics)
+        size, matrix, model, distortion, mounting, region, binning = read_calibration(Path(path), topics)
         return replace(
-            camera_from_ros(size, matrix, model, distortion),
+            in_mode(camera_from_ros(size, matrix, model, distortion), region, binning),
             pitch_deg=mounting.get("pitch_deg", 0.0),
             roll_deg=mounting.get("roll_deg", 0.0),
             placement=Placement(yaw_deg=mounting["yaw_deg"]) if "yaw_deg" in mounting else None,

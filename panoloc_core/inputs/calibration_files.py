@@ -27,6 +27,8 @@ class Calibration(NamedTuple):
     model: str
     distortion: list[float]
     mounting: dict[str, float]  # the angles that `panoloc calibrate` adds to a ROS file
+    region: tuple[int, ...] = (0, 0, 0, 0)  # of a saved `CameraInfo`: left, top, width and height
+    binning: tuple[int, ...] = (0, 0)
 
 
 def read_calibration(path: Path, topics: Sequence[str]) -> Calibration:
@@ -97,7 +99,10 @@ def _from_ros(fields: _Fields) -> Calibration:
     mounting = {name: float(angle) for name, angle in (fields.get("mounting") or {}).items()}
     if not (mounting.keys() <= set(_ANGLES) and all(map(math.isfinite, mounting.values()))):
         raise PanolocError(f"its mounting takes only {', '.join(_ANGLES)}, as numbers")
-    return lens._replace(mounting=mounting)
+    roi = fields.get("roi") or {}
+    region = tuple(int(roi.get(name, 0)) for name in ("x_offset", "y_offset", "width", "height"))
+    binning = tuple(int(fields.get(name, 0)) for name in ("binning_x", "binning_y"))
+    return lens._replace(mounting=mounting, region=region, binning=binning)
 
 
 def _from_opencv(fields: _Fields) -> Calibration:

@@ -8,8 +8,6 @@ from panoloc_core.errors import PanolocError
 from panoloc_core.geometry.camera import Camera
 from panoloc_core.inputs.moment import Moment
 
-BAG_SUFFIXES = {".mcap", ".db3", ".bag"}
-
 
 @dataclass(frozen=True)
 class Truth:

@@ -12,8 +12,9 @@ from panoloc_core.config import Config
 from panoloc_core.errors import PanolocError, UnreadableImageError, about
 from panoloc_core.geometry.camera import Camera
 from panoloc_core.geometry.mounting import Placement
+from panoloc_core.inputs.bags.files import is_bag
 from panoloc_core.inputs.calibration import camera_from_exif, read_camera
-from panoloc_core.inputs.frame import BAG_SUFFIXES, Frame, Frames, GroundTruth, Truth
+from panoloc_core.inputs.frame import Frame, Frames, GroundTruth, Truth
 from panoloc_core.inputs.images import find_images, read_rgb
 from panoloc_core.inputs.moment import Moment
 from panoloc_core.inputs.tables import Row, log_columns, read_table
@@ -28,13 +29,6 @@ log = logging.getLogger(__name__)
 TABLE_SUFFIXES = {".csv", ".tsv", ".txt"}
 VIDEO_SUFFIXES = {".mp4", ".mov", ".avi", ".mkv", ".webm", ".m4v"}
 _OF_A_FRAME = ("hfov", "time", "date", "camera")  # the columns that reach the localizer
-
-
-def is_bag(path: Path) -> bool:
-    return any(
-        file.suffix in BAG_SUFFIXES or file.name == "metadata.yaml"
-        for file in (path.iterdir() if path.is_dir() else [path])
-    )
 
 
 @dataclass(frozen=True)

@@ -57,11 +57,20 @@ def upright_size(image: Image.Image) -> tuple[int, int]:
 def read_rgb(path: Path, least_side_px: int = 720) -> Array:
     """Upright RGB bytes. A large JPEG is decoded at a fraction of its size, down to `least_side_px`."""
     with open_image(path) as image:
+        if image.mode in ("RGB", "RGBA") and ";16" in str(image.tile):  # Pillow keeps only the upper 8 bits
+            return _read_deep_colour(path)
         image.draft("RGB", (least_side_px, least_side_px))
         ImageOps.exif_transpose(image, in_place=True)
         if image.mode.startswith("I"):
             return as_rgb(np.asarray(image).astype(np.uint16))
         return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def _read_deep_colour(path: Path) -> Array:
+    bgr = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+    if bgr is None:
+        raise ValueError("it is damaged or truncated")
+    return as_rgb(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB))
 
 
 def as_rgb(image: Array) -> Array:
@@ -76,11 +85,11 @@ def as_rgb(image: Array) -> Array:
         raise PanolocError(
             f"an image must be uint8 or uint16 and grey, RGB or RGBA, not {image.dtype} {image.shape}"
         )
+    if channels == 4:  # first, as an opaque alpha fills all of the bits
+        image = cv2.cvtColor(image, cv2.COLOR_RGBA2RGB)
     if image.dtype == np.uint16:  # sensors often fill only 10, 12 or 14 of the bits
         image = (image >> max(int(image.max()).bit_length() - 8, 0)).astype(np.uint8)
-    if channels == 3:
-        return image
-    return cv2.cvtColor(image, cv2.COLOR_GRAY2RGB if channels == 1 else cv2.COLOR_RGBA2RGB)
+    return cv2.cvtColor(image, cv2.COLOR_GRAY2RGB) if channels == 1 else image
 
 
 def encode_jpeg(rgb: Array, quality: int) -> bytes:

@@ -5,7 +5,6 @@ import logging
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -13,16 +12,17 @@ import cv2
 
 from panoloc_core.arrays import Array
 from panoloc_core.config import BuildConfig
-from panoloc_core.errors import PanolocError
+from panoloc_core.errors import PanolocError, UnreadableImageError
 from panoloc_core.files import replacing
 from panoloc_core.geometry.geodesy import distance_m, to_ecef
 from panoloc_core.geometry.sphere import Extent
-from panoloc_core.inputs.bags.bag import Bag
+from panoloc_core.inputs.bags.bag import Bag, DamagedBagError
+from panoloc_core.inputs.bags.files import is_bag
+from panoloc_core.inputs.bags.pictures import Picture, read_pictures
 from panoloc_core.inputs.bags.truth import read_route, truth_topics
 from panoloc_core.inputs.frame import seconds
-from panoloc_core.inputs.frames import VIDEO_SUFFIXES, is_bag
+from panoloc_core.inputs.frames import VIDEO_SUFFIXES
 from panoloc_core.inputs.images import encode_jpeg
-from panoloc_core.inputs.messages import decode_image, stamp_ns
 from panoloc_core.inputs.metadata import extent_from_gpano
 from panoloc_core.inputs.panoramas import MAX_PANORAMAS, Panorama, Skipped, read_panoramas
 from panoloc_core.inputs.route import Route, RoutePoint
@@ -33,6 +33,7 @@ from panoloc_core.progress import track
 log = logging.getLogger(__name__)
 
 _KEPT_SIZE = (2048, 1024)
+_PICTURES_TRIED = 300  # a video may begin just after a keyframe, and x264 by default sets one in 250
 
 
 def read_source(
@@ -111,15 +112,20 @@ def _read_bag(bag: Bag, config: BuildConfig) -> tuple[Route, Iterator[Shot], int
         )
     log.info("Taking the panoramas on %s", topic := panoramic[0])
 
-    def shots() -> Iterator[Shot]:
-        for image in bag.messages(topic):
-            yield seconds(time_ns := stamp_ns(image.header)), time_ns, partial(decode_image, image)
+    shots = ((seconds(one.stamp_ns), one.stamp_ns, one.load) for one in _pictures(bag, topic))
+    return route, shots, bag.count([topic])
 
-    return route, shots(), bag.count([topic])
+
+def _pictures(bag: Bag, topic: str) -> Iterator[Picture]:
+    with suppress(DamagedBagError):  # it has been logged
+        yield from (one for one in read_pictures(bag, [topic]) if isinstance(one, Picture))
 
 
 def _is_panoramic(bag: Bag, topic: str) -> bool:
-    for image in islice(bag.messages(topic), 5):
-        with suppress(PanolocError):
-            return bool(extent_from_gpano({}, *decode_image(image).shape[1::-1]))
+    for picture in islice(_pictures(bag, topic), _PICTURES_TRIED):
+        with suppress(UnreadableImageError):
+            height, width = picture.load().shape[:2]
+            with suppress(PanolocError):
+                return bool(extent_from_gpano({}, width, height))
+            return False
     return False

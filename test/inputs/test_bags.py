@@ -1,24 +1,26 @@
 import json
 import sqlite3
 from contextlib import closing
+from copy import deepcopy
 from dataclasses import replace
-from itertools import islice
 
+import cv2
 import numpy as np
 import pytest
 from rosbags.convert import convert
-from rosbags.highlevel import AnyReader
-from rosbags.rosbag2 import StoragePlugin
+from rosbags.rosbag2 import CompressionMode, StoragePlugin
 
 from panoloc_core import Camera, PanolocError, Placement
-from panoloc_core.geometry.geodesy import to_ecef
+from panoloc_core.geometry.geodesy import distance_m, to_ecef
 from panoloc_core.inputs.bags.bag import Bag
 from panoloc_core.inputs.bags.truth import BagTruth
 from panoloc_core.inputs.frames import CameraOptions, FrameReader
 from panoloc_core.inputs.images import encode_jpeg
+from panoloc_core.inputs.messages import decode_image
 from panoloc_core.town import bag
 from panoloc_core.town.dataset import DATUM, Station, panorama_stations, render_frame
 
+from recordings import damage_last_chunk, write_ros2
 from support import panoloc, read_csv
 
 REAR_LEFT = replace(Camera.from_hfov(90, 8, 0).resized(640, 360), placement=Placement(6, 1, 1.8, 160))
@@ -154,16 +156,25 @@ def test_truth_is_interpolated_over_the_antimeridian_but_not_over_an_outage(tmp_
     assert truth.at(9 * second).longitude == pytest.approx(5)
 
 
-def test_a_bag_that_breaks_off_keeps_its_earlier_frames(drive, tmp_path, monkeypatch):
-    (write(tmp_path / "bag", drive[0]) / "metadata.yaml").unlink()
-    frames, messages = FrameReader(CameraOptions()).open([tmp_path / "bag"]), AnyReader.messages
-
-    def broken(reader, connections):
-        yield from islice(messages(reader, connections), 4)
-        raise OverflowError
-
-    monkeypatch.setattr(AnyReader, "messages", broken)
-    *whole, rest = frames
+def test_a_bag_that_breaks_off_keeps_its_earlier_frames_and_their_truth(drive, tmp_path):
+    records = drive[0].copy()
+    filler = bag.message("sensor_msgs/CompressedImage", bag.header(0, ""), "", np.zeros(2**20, np.uint8))
+    records.insert(7, ("/depth", records[6][1], filler))  # which ends the first chunk
+    damage_last_chunk(write_ros2(tmp_path / "bag", records, compression=CompressionMode.STORAGE))
+    (*whole, rest), truth = FrameReader(CameraOptions()).with_truth(tmp_path / "bag")
     assert [frame.load().shape for frame in whole] == [(360, 640, 3)] * 2
-    with pytest.raises(PanolocError, match="mcap recover"):
+    assert truth(1, whole[1]).latitude == pytest.approx(drive[1][1][0], abs=1e-9)
+    with pytest.raises(PanolocError, match="6 messages are damaged"):
         rest.load()
+
+
+def test_unequal_binning_gives_the_same_fix(drive, localizer, tmp_path):
+    records = deepcopy(drive[0][:3])
+    (_, _, info), (_, _, image) = records[1:]
+    info.binning_x, info.binning_y = 1, 2
+    binned = cv2.resize(decode_image(image), (640, 180), interpolation=cv2.INTER_AREA)
+    image.data = np.frombuffer(encode_jpeg(binned, 95), np.uint8)
+    (frame,) = FrameReader(CameraOptions()).open([write(tmp_path / "bag", records)])
+    fix = localizer.localize(frame.load(), frame.camera)
+    assert fix.status == "fix"
+    assert distance_m(to_ecef(fix.latitude, fix.longitude), to_ecef(*drive[1][0])) < 1

@@ -8,7 +8,7 @@ from panoloc_core import Camera, PanolocError, read_camera
 from panoloc_core.errors import UnreadableImageError
 from panoloc_core.inputs.calibration import camera_from_exif
 from panoloc_core.inputs.frames import CameraOptions, FrameReader
-from panoloc_core.inputs.images import read_rgb
+from panoloc_core.inputs.images import as_rgb, read_rgb
 
 MATRIX = [400, 0, 320, 0, 410, 240, 0, 0, 1]
 
@@ -93,6 +93,19 @@ def test_sixteen_bit_images_keep_their_contrast(tmp_path):
     for shift in (4, 8):
         cv2.imwrite(str(tmp_path / "a.png"), ramp << shift)
         assert (read_rgb(tmp_path / "a.png") == ramp[..., None]).all()
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+@pytest.mark.parametrize("channels", [3, 4])
+def test_twelve_bit_colour_keeps_its_contrast(tmp_path, name, channels):
+    rgb = np.random.default_rng(0).integers(0, 256, (16, 24, 3), np.uint16)
+    bgra = cv2.cvtColor(rgb << 4, cv2.COLOR_RGB2BGRA)
+    cv2.imwrite(str(file := tmp_path / name), bgra[..., :channels])
+    assert (read_rgb(file) == rgb).all()
+    assert (as_rgb(bgra[..., :channels]) == rgb[..., ::-1]).all()
+    file.write_bytes(file.read_bytes()[:1000])
+    with pytest.raises(UnreadableImageError):
+        read_rgb(file)
 
 
 def test_a_truncated_image_is_not_half_read(tmp_path):

@@ -4,10 +4,11 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 import pytest
+import yaml
 from hypothesis import given
-from hypothesis.strategies import floats
+from hypothesis.strategies import floats, integers
 
-from panoloc_core import Camera, PanolocError, Placement
+from panoloc_core import Camera, PanolocError, Placement, read_camera
 from panoloc_core.inputs.messages import camera_from_info, decode_image, matrix_from_transform, mount
 from panoloc_core.inputs.topics import CAMERA_INFO, COMPRESSED_IMAGE, IMAGE, choose_cameras
 from panoloc_core.town import bag
@@ -60,6 +61,11 @@ def test_raw_encodings(encoding, pixels, padding):
         ("rgb8; png compressed bgr8", RGB[..., ::-1], RGB),
         ("bayer_grbg8; png compressed ", mosaic("grbg"), RGB),
         ("", RGB[..., 0], 200),
+        ("mono16; png compressed ", RGB[..., 0].astype(np.uint16) << 4, 200),
+        ("rgb16; png compressed bgr16", RGB[..., ::-1].astype(np.uint16) << 4, RGB),
+        ("bayer_grbg16; png compressed ", mosaic("grbg").astype(np.uint16) << 4, RGB),
+        ("bayer_grbg16; jpeg compressed bayer_grbg16", mosaic("grbg"), RGB),
+        ("bayer_grbg8; jpeg compressed mono8", mosaic("grbg"), mosaic("grbg")[..., None]),
     ],
 )
 def test_compressed_images(label, pixels, expected):
@@ -77,6 +83,9 @@ def test_compressed_images(label, pixels, expected):
         (raw(RGB, "16UC1"), "depth"),
         (SimpleNamespace(format="jpeg", data=b"junk"), "corrupt"),
         (SimpleNamespace(format="jpeg", data=b""), "cannot decode"),
+        (SimpleNamespace(format="zstd", data=b"junk"), "use the raw or the compressed topic"),
+        (SimpleNamespace(format="16UC1; compressedDepth png", data=b"junk"), "use the raw"),
+        (SimpleNamespace(format="h264", data=b"junk"), "only from bags"),
     ],
 )
 def test_bad_images(message, cause):
@@ -92,6 +101,22 @@ def test_rectified_topics_use_the_projection_matrix_and_a_region_moves_the_centr
     assert camera_from_info(info, rectified=False) == Camera(
         400, 410, 220, 200, (400, 300), distortion=(-0.3, 0, 0, 0, 0)
     )
+
+
+@given(integers(0, 4), integers(0, 4))
+def test_a_binned_pixel_looks_where_the_middle_of_its_own_pixels_do(tmp_path_factory, across, down):
+    info = next(bag.camera_records("a", 0, LENS, b""))[2]
+    roi = {"x_offset": 100, "y_offset": 40, "width": 480, "height": 360}
+    info.binning_x, info.binning_y, info.roi = across, down, SimpleNamespace(**roi)
+    factors, ray = np.maximum([across, down], 1), np.array([0.2, -0.1, 1])
+    camera = camera_from_info(info, rectified=False)
+    pixel, _ = camera.resized(*np.array([480, 360]) // factors).project(ray)
+    assert pixel * factors + (factors - 1) / 2 + (100, 40) == pytest.approx(LENS.project(ray)[0])
+
+    echoed = {"width": 640, "height": 480, "k": info.k.tolist(), "d": [], "roi": roi}
+    file = tmp_path_factory.getbasetemp() / "info.yaml"
+    file.write_text(yaml.dump(echoed | {"binning_x": across, "binning_y": down}))
+    assert read_camera(file) == camera
 
 
 def transform(*quaternion):
@@ -139,3 +164,17 @@ def test_one_topic_of_each_calibrated_camera_is_chosen():
         ("/b/image_rect_color/compressed", True),
     ]
     assert [c.info for c in choose_cameras(types, ["/b/image_rect_color"])] == ["/b/camera_info"]
+
+
+def test_other_transports_are_no_cameras_and_video_comes_last():
+    video = "foxglove_msgs/msg/CompressedVideo"
+    types = {f"/a/image_raw/{name}": COMPRESSED_IMAGE for name in ("compressed", "compressedDepth", "zstd")}
+    types |= {"/a/image_raw/foxglove": video, "/b/image_raw/h264": video, "/c/ffmpeg": video}
+    assert len(choose_cameras({"/a/image_raw/zstd": COMPRESSED_IMAGE}, [])) == 0
+    types |= dict.fromkeys([f"/{name}/camera_info" for name in ("a", "a/image_raw", "b", "c")], CAMERA_INFO)
+    assert {camera.image: camera.info for camera in choose_cameras(types, [])} == {
+        "/a/image_raw/compressed": "/a/camera_info",
+        "/b/image_raw/h264": "/b/camera_info",
+        "/c/ffmpeg": "/c/camera_info",
+    }
+    assert [camera.image for camera in choose_cameras(types, ["/c"])] == ["/c/ffmpeg"]

@@ -1,111 +1,70 @@
-"""An MCAP file whose recorder died, read where it lies. The layout is that of mcap.dev/spec."""
+"""The records of an MCAP file that has no index. The layout is that of mcap.dev/spec."""
 
-import io
 import struct
-from collections.abc import Collection, Generator
-from pathlib import Path
-from typing import Any, BinaryIO, cast
+import zlib
+from collections.abc import Iterator
+from functools import partial
 
-from rosbags.interfaces import Connection
-from rosbags.rosbag2.storage_mcap import McapReader
+from panoloc_core.inputs.bags.scanning import Channel, Message, Section, WrittenBytes, decompressed, sections
 
-_MAGIC = b"\x89MCAP0\r\n"
+MAGIC = b"\x89MCAP0\r\n"
 _RECORD_HEAD = struct.Struct("<BQ")  # its opcode, and the length of what follows
-_CHUNK_HEAD = struct.Struct("<QQQIIQ")  # two times, size, CRC, length of the compression's name, size again
-_UNWRITTEN, _FOOTER, _CHUNK, _DATA_END = 0x00, 0x02, 0x06, 0x0F
-_END_WITHOUT_SUMMARY = _RECORD_HEAD.pack(_FOOTER, 20) + bytes(20) + _MAGIC
+_CHUNK_HEAD = struct.Struct("<24xI")  # after two times and a size, the CRC of the records or 0
+_MESSAGE_HEAD = struct.Struct("<H4xQ8x")  # the channel, and the time of recording
+_UNWRITTEN, _FOOTER, _SCHEMA, _CHANNEL, _MESSAGE, _CHUNK, _DATA_END = 0x00, 0x02, 0x03, 0x04, 0x05, 0x06, 0x0F
+
+_Schemas = dict[int, tuple[str, str]]  # by number, a type's name and its definition
 
 
-def is_cut_mcap(path: Path) -> bool:
-    with path.open("rb") as file:
-        start = file.read(len(_MAGIC))
-        file.seek(max(path.stat().st_size - len(_MAGIC), len(_MAGIC)))
-        return start == _MAGIC and file.read() != _MAGIC
+def is_cut(file: WrittenBytes) -> bool:
+    return file[-len(MAGIC) :] != MAGIC
 
 
-class CutMcapReader(McapReader):
-    """Gives every message that was written whole. The file is neither changed nor copied."""
-
-    def __init__(self, path: Path) -> None:
-        super().__init__(cast(Any, _WholeRecords(path)))
-
-    def messages(
-        self, connections: Collection[Connection], start: int | None = None, stop: int | None = None
-    ) -> Generator[tuple[Connection, int, bytes], None, None]:
-        """In the file's order. rosbags would stop where two topics are slightly out of the order of time."""
-        return self.messages_scan(connections, start, stop)
+def scan(file: WrittenBytes) -> Iterator[Section]:
+    ends = (end for _, _, end in _records(file, len(MAGIC)))
+    return sections(file, len(MAGIC), ends, partial(_parse, schemas={}))
 
 
-class _WholeRecords:
-    """Stands in for the file's path, and opens as the file with a proper end."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-
-    def open(self, _: str) -> BinaryIO:
-        with self._path.open("rb") as file:
-            spans = _whole_spans(file, self._path.stat().st_size)
-        return io.BufferedReader(_Spliced(self._path, spans, _END_WITHOUT_SUMMARY))
+def _records(data: bytes | WrittenBytes, offset: int = 0) -> Iterator[tuple[int, int, int]]:
+    """Each record's opcode, and the start and end of its content. The last may end past the data."""
+    while (start := offset + _RECORD_HEAD.size) <= len(data):
+        opcode, length = _RECORD_HEAD.unpack(data[offset:start])
+        if opcode in (_UNWRITTEN, _DATA_END, _FOOTER):
+            return
+        yield opcode, start, (offset := start + length)
 
 
-def _whole_spans(file: BinaryIO, size: int) -> list[range]:
-    """The bytes up to the record that is cut, and if that is an uncompressed chunk, its whole records."""
-    end = _end_of_whole_records(file, len(_MAGIC), size)
-    if end == len(_MAGIC):  # not even a header: let rosbags refuse it
-        return [range(size)]
-    file.seek(end)
-    head = file.read(_RECORD_HEAD.size + _CHUNK_HEAD.size)
-    if len(head) == _RECORD_HEAD.size + _CHUNK_HEAD.size and head[0] == _CHUNK:
-        *_, compression_name_length, _ = _CHUNK_HEAD.unpack_from(head, _RECORD_HEAD.size)
-        if not compression_name_length:
-            first = end + len(head)
-            return [range(end), range(first, _end_of_whole_records(file, first, size))]
-    return [range(end)]
+def _parse(data: bytes, schemas: _Schemas) -> Iterator[Channel | Message]:
+    for opcode, start, end in _records(data):
+        if opcode == _CHUNK:
+            yield from _parse(_records_in_chunk(data[start:end], is_whole=end <= len(data)), schemas)
+        elif end > len(data):
+            return
+        elif opcode == _MESSAGE:
+            channel, time_ns = _MESSAGE_HEAD.unpack_from(data, start)
+            yield Message(channel, time_ns, data[start + _MESSAGE_HEAD.size : end])
+        elif opcode == _SCHEMA:
+            (number,), (name, encoding, text) = (
+                struct.unpack_from("<H", data, start),
+                _texts(data, start + 2, 3),
+            )
+            schemas[number] = name, text if encoding == "ros2msg" else ""
+        elif opcode == _CHANNEL:
+            (number, schema), (topic,) = struct.unpack_from("<HH", data, start), _texts(data, start + 4, 1)
+            yield Channel(number, topic, *schemas.get(schema, ("", "")))
 
 
-def _end_of_whole_records(file: BinaryIO, offset: int, size: int) -> int:
-    while offset + _RECORD_HEAD.size <= size:
-        file.seek(offset)
-        opcode, length = _RECORD_HEAD.unpack(file.read(_RECORD_HEAD.size))
-        # After a loss of power, a file may end in zeros where its data never reached the disk.
-        if opcode in (_UNWRITTEN, _DATA_END) or offset + _RECORD_HEAD.size + length > size:
-            break
-        offset += _RECORD_HEAD.size + length
-    return offset
+def _records_in_chunk(chunk: bytes, is_whole: bool) -> bytes:
+    (crc,), (compression,) = _CHUNK_HEAD.unpack_from(chunk), _texts(chunk, _CHUNK_HEAD.size, 1)
+    records = chunk[_CHUNK_HEAD.size + 4 + len(compression) + 8 :]  # after that name, and their length
+    if compression:
+        records = b"".join(decompressed(records, compression))
+    return b"" if is_whole and crc and zlib.crc32(records) != crc else records
 
 
-class _Spliced(io.RawIOBase):
-    """Spans of a file one after the other, and then some more bytes."""
-
-    def __init__(self, path: Path, spans: list[range], ending: bytes) -> None:
-        self._file = path.open("rb")
-        self._pieces: list[tuple[BinaryIO, range]] = [(self._file, span) for span in spans]
-        self._pieces.append((io.BytesIO(ending), range(len(ending))))
-        self._offset = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        size = sum(len(span) for _, span in self._pieces)
-        self._offset = offset + {io.SEEK_SET: 0, io.SEEK_CUR: self._offset, io.SEEK_END: size}[whence]
-        return self._offset
-
-    def readinto(self, buffer: Any) -> int:
-        skipped = self._offset
-        for source, span in self._pieces:
-            if skipped < len(span):
-                source.seek(span.start + skipped)
-                data = source.read(min(len(buffer), len(span) - skipped))
-                buffer[: len(data)] = data
-                self._offset += len(data)
-                return len(data)
-            skipped -= len(span)
-        return 0
-
-    def close(self) -> None:
-        self._file.close()
-        super().close()
+def _texts(data: bytes, offset: int, count: int) -> Iterator[str]:
+    """Strings in a row, each after its length."""
+    for _ in range(count):
+        start = offset + 4
+        offset = start + struct.unpack_from("<I", data, offset)[0]
+        yield data[start:offset].decode(errors="replace")

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -12,22 +11,24 @@ import numpy as np
 
 from panoloc_core.arrays import Array
 from panoloc_core.config import Config
-from panoloc_core.errors import PanolocError, about
+from panoloc_core.errors import PanolocError, UnreadableImageError, about
 from panoloc_core.geometry.camera import Camera
-from panoloc_core.inputs.bags.bag import Bag, absolute
+from panoloc_core.inputs.bags.bag import Bag, DamagedBagError, absolute
+from panoloc_core.inputs.bags.pictures import Picture, read_pictures
+from panoloc_core.inputs.bags.scanning import Record
 from panoloc_core.inputs.frame import Frame, Frames, failed_frame, seconds
 from panoloc_core.inputs.messages import (
     camera_from_info,
-    decode_image,
+    header_of,
     matrix_from_transform,
     mount,
-    stamp_ns,
 )
 from panoloc_core.inputs.motion import NAVSAT, ODOMETRY, MotionLog, choose_odometry
 from panoloc_core.inputs.topics import CameraTopics
 
 log = logging.getLogger(__name__)
 
+DAMAGED_PART = "the damaged part of the bag"  # names the row of messages that cannot be read
 _TF_MESSAGES_SEARCHED = 2000
 
 
@@ -93,9 +94,8 @@ class BagFrames:
                 f"{self._bag.path}: no {kind} on {topic}; its topics of that type are: {others}"
             )
         log.info("Tracking with the %s on %s", kind.rpartition("/")[2], topic)
-        with suppress(PanolocError):  # where the bag breaks off, its frames report it
-            for message in self._bag.messages(topic):
-                add(message)
+        for message in self._bag.messages(topic):
+            add(message)
         return topic
 
     def frames(self) -> Frames:
@@ -104,7 +104,7 @@ class BagFrames:
     def _find_mounting(self, camera: CameraTopics) -> None:
         for image in islice(self._bag.messages(camera.image), 1):
             try:
-                mount(self._calibrated(camera), self._first_mounting(image.header.frame_id))
+                mount(self._calibrated(camera), self._first_mounting(header_of(image).frame_id))
             except PanolocError as error:
                 self.unmounted[camera.image] = str(error)
                 if not (self._lens and self._lens.placement):
@@ -138,27 +138,32 @@ class BagFrames:
     def _read_while_whole(self) -> Iterator[Frame]:
         try:
             yield from self._read()
-        except PanolocError as error:
-            yield failed_frame("the rest of the bag", error)
+        except DamagedBagError as error:
+            yield failed_frame(DAMAGED_PART, error)
 
     def _read(self) -> Iterator[Frame]:
-        for topic, time_ns, data in self._bag.records([*self.cameras, *self._infos, *["/tf"] * self._moving]):
-            if topic in self.cameras:
-                yield self.frame(topic, time_ns, data)
-                continue
-            with suppress(PanolocError):
-                if topic == "/tf":
-                    self._transforms.add(self._bag.parse(topic, data))
-                else:
-                    self._infos[topic] = self._bag.parse(topic, data)
+        for item in read_pictures(self._bag, self.cameras, [*self._infos, *["/tf"] * self._moving]):
+            if isinstance(item, Picture):
+                yield self.frame(item)
+            else:
+                self.take_note(item)
 
-    def frame(self, topic: str, time_ns: int, data: bytes) -> Frame:
-        """The frame of one image record."""
+    def take_note(self, record: Record) -> None:
+        """Of a transform or a calibration, for the frames that follow."""
+        topic, _, data = record
+        with suppress(UnreadableImageError):
+            if topic in self._infos:
+                self._infos[topic] = self._bag.parse(topic, data)
+            elif topic == "/tf" and self._moving:
+                self._transforms.add(self._bag.parse(topic, data))
+
+    def frame(self, picture: Picture) -> Frame:
+        topic, time_ns = picture.topic, picture.stamp_ns
+        if picture.frame_id is None:
+            return Frame(seconds(time_ns), picture.load, None, time_ns, topic)
         try:
-            image = self._bag.parse(topic, data)
-            time_ns = stamp_ns(image.header) or time_ns
             camera = self._calibrated(self.cameras[topic])
-            mounting = self._transforms.lookup(self._base_frame, image.header.frame_id)
+            mounting = self._transforms.lookup(self._base_frame, picture.frame_id)
             if mounting is None or topic in self.unmounted:
                 camera = replace(camera, pitch_deg=self._tilt_deg[0], roll_deg=self._tilt_deg[1])
             else:
@@ -168,4 +173,4 @@ class BagFrames:
         moment = self._motion.moment(time_ns, self, topic)
         if not camera.placement:  # its heading is not the vehicle's, so it is tracked on its own
             moment = replace(moment, odometry=None, sequence=(self, topic))
-        return Frame(seconds(time_ns), partial(decode_image, image), camera, time_ns, topic, moment)
+        return Frame(seconds(time_ns), picture.load, camera, time_ns, topic, moment)
