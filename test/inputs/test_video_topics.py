@@ -13,6 +13,7 @@ from rosbags.rosbag2 import StoragePlugin
 
 from panoloc_core import Camera, PanolocError
 from panoloc_core.config import BuildConfig
+from panoloc_core.inputs.bags.bitstream import H264Numbering
 from panoloc_core.inputs.bags.video import VideoDecoder
 from panoloc_core.inputs.frames import CameraOptions, FrameReader
 from panoloc_core.inputs.images import encode_jpeg
@@ -116,6 +117,20 @@ def test_whatever_is_lost_no_picture_is_smeared(stream, first, lost):
     assert [number for number, rgb in found.items() if not np.array_equal(rgb, whole[number])] == []
     if "open" not in stream and "refresh" not in stream and stream != "hevc with B-frames":
         assert found.keys() >= set(range(16, COUNT))
+
+
+def test_frame_numbers_are_found_after_scaling_lists():
+    def unit(kind, bits):
+        bits = f"{bits}1".ljust((len(bits) + 8) // 8 * 8, "0")
+        return b"\0\0\1" + bytes([0x60 | kind]) + int(bits, 2).to_bytes(len(bits) // 8, "big")
+
+    high_profile = f"{100:08b}{30:016b}" + "1" + "010" + "1" + "1" + "0"
+    full_list, ended_early = "1" + "010" * 16, "1" + "000010001"  # sixteen steps of 1, and one of -8
+    five_bits = "010"
+    numbering = H264Numbering()
+    numbering.follows_a_loss(unit(7, high_profile + "1" + full_list + ended_early + "0" * 6 + five_bits))
+    slices = [unit(1, f"111{number:05b}") for number in (30, 31, 0, 1, 18)]
+    assert list(map(numbering.follows_a_loss, slices)) == [False] * 4 + [True]
 
 
 def test_parameter_sets_sent_once_and_apart_and_a_packet_of_junk(tmp_path):

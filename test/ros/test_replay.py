@@ -1,14 +1,24 @@
 import csv
 import json
+import os
+import subprocess
+import time
 
+import numpy as np
 import pytest
+import rclpy
 from rosbags.convert import convert
-from vehicle import DEMO, FRONT, launch
+from rosbags.rosbag2 import CompressionMode
+from rosgraph_msgs.msg import Clock
+from vehicle import DEMO, FRONT, launch, launch_command
 
 from panoloc_core import Localizer
 from panoloc_core.evaluate.run import evaluate
 from panoloc_core.inputs.frames import CameraOptions, FrameReader
+from panoloc_core.inputs.images import read_rgb
 from panoloc_core.town import bag
+
+from recordings import VIDEO, damage_last_chunk, encode, video_records, write_ros2
 
 
 def rows(folder):
@@ -35,6 +45,51 @@ def short_drive(path, corrupt=None):
         ]
     bag.write_bag(path, records)
     return path
+
+
+def replay_beside_a_vehicle(tmp_path, **arguments):
+    """The launch's output, and what a node on the shell's own domain saw of it: topics and clock ticks."""
+    rclpy.init()
+    node, topics, ticks = rclpy.create_node("bystander"), set(), []
+    node.create_subscription(Clock, "/clock", ticks.append, 100)
+    command = launch_command("replay.launch.py", out=tmp_path / "out", **arguments)
+    try:
+        with (log := tmp_path / "log").open("w") as file:
+            replay = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=file, stderr=file)
+        deadline_s = time.monotonic() + 200
+        while replay.poll() is None:
+            if time.monotonic() > deadline_s:
+                replay.terminate()
+            rclpy.spin_once(node, timeout_sec=0.1)
+            topics |= {topic for topic, _ in node.get_topic_names_and_types()}
+    finally:
+        node.destroy_node()
+        rclpy.shutdown()
+    assert replay.returncode == 0, log.read_text()
+    return log.read_text(), topics - {"/clock", "/parameter_events", "/rosout"}, ticks
+
+
+def test_a_video_bag_that_breaks_off_is_played_out_of_a_vehicles_sight(tmp_path):
+    frames = [read_rgb(DEMO / f"town/drive/{number:04}.jpg") for number in range(9)]
+    sent = encode(frames, settings="keyint=3:bframes=1:b-adapt=0")[1:]  # it begins after a keyframe
+    with (DEMO / "town/drive.csv").open() as file:
+        positions = [(float(row["latitude"]), float(row["longitude"])) for row in csv.DictReader(file)]
+    records = [bag.mounting_record("cam", FRONT), next(bag.camera_records("cam", bag.START_NS, FRONT, b""))]
+    records += [bag.truth_record(bag.START_NS + n * bag.PERIOD_NS, *positions[n]) for n in range(9)]
+    records += video_records("/cam/image_raw/h264", sent, VIDEO, "h264")
+    filler = bag.message("sensor_msgs/CompressedImage", bag.header(0, ""), "", np.zeros(2**20, np.uint8))
+    records.insert(-3, ("/depth", records[-3][1], filler))  # the last keyframe begins a chunk
+    records.append(bag.truth_record(bag.START_NS + 9 * bag.PERIOD_NS, *positions[9]))
+    damage_last_chunk(write_ros2(recording := tmp_path / "bag", records, compression=CompressionMode.STORAGE))
+
+    output, topics, ticks = replay_beside_a_vehicle(tmp_path, bag=recording)
+    assert (topics, ticks) == (set(), [])
+    assert "Playing on ROS_DOMAIN_ID=" in output
+    evaluate(Localizer.open(DEMO / "map"), FrameReader(CameraOptions()), recording, None, tmp_path / "core")
+    assert rows(tmp_path / "out") == rows(tmp_path / "core")
+    assert [row["status"] for row in rows(tmp_path / "out")] == ["no_fix"] * 2 + ["fix"] * 3 + ["no_fix"]
+    assert "4 messages are damaged" in rows(tmp_path / "out")[-1]["problem"]
+    assert (tmp_path / "out/report.html").exists()
 
 
 def test_the_town(tmp_path):
@@ -66,11 +121,15 @@ def test_tensorrt_fails_the_launch_rather_than_fall_back():
     assert "runtime is tensorrt" in output
 
 
-def test_a_ros1_bag_without_truth_and_with_a_corrupt_frame_in_real_time(tmp_path):
+def test_a_ros1_bag_without_truth_and_with_a_corrupt_frame_in_real_time_on_a_named_domain(tmp_path):
     source, old = short_drive(tmp_path / "new", corrupt=2), tmp_path / "old.bag"
     convert([source], old, "mcap", 8, None, "file", None, None, (), (), (), ())
-    status, output = launch("replay.launch.py", bag=old, out=tmp_path / "out", rate=0.5, min_confidence=0.5)
-    assert status == 0, output
+    domain = os.environ.get("ROS_DOMAIN_ID") or 0
+    output, topics, ticks = replay_beside_a_vehicle(
+        tmp_path, bag=old, rate=0.5, min_confidence=0.5, domain=domain
+    )
+    assert ticks
+    assert topics >= {"/panoloc/fix", "/camera/image_raw/compressed"}
     assert "a report needs a NavSatFix topic" in output
     assert [row["problem"][:9] or row["status"] for row in rows(tmp_path / "out")] == ["fix"] * 2 + [
         "bad frame"

@@ -23,7 +23,7 @@ from launch.launch_description_sources import PythonLaunchDescriptionSource
 from launch_testing.actions import ReadyToTest
 from rcl_interfaces.srv import DescribeParameters
 from rclpy.qos import qos_profile_sensor_data
-from sensor_msgs.msg import Image, PointCloud2
+from sensor_msgs.msg import CompressedImage, Image, PointCloud2
 from sensor_msgs_py.point_cloud2 import read_points
 from std_msgs.msg import String
 from tf2_msgs.msg import TFMessage
@@ -197,6 +197,26 @@ class TestVehicle(unittest.TestCase):
             )
             < 3
         )
+
+    def test_twelve_bit_png_with_unequal_binning_beside_other_transports(self):
+        car, topic = self.car, "/deep/image_raw"
+        car.mount("deep")
+        car.time_ns += bag.PERIOD_NS
+        info, image = car.messages("deep", VIEW)
+        info.binning_x, info.binning_y = 1, 2
+        bgr = cv2.resize(VIEW[..., ::-1], (640, 180), interpolation=cv2.INTER_AREA).astype(np.uint16) << 4
+        png = CompressedImage(header=image.header, format="rgb16; png compressed bgr16")
+        png.data.frombytes(cv2.imencode(".png", bgr)[1].tobytes())
+
+        def send():
+            car.send("/deep/camera_info", info)
+            for transport in ("zstd", "compressedDepth"):
+                car.send(f"{topic}/{transport}", CompressedImage(header=image.header, format=transport))
+            car.send(f"{topic}/compressed", png)
+
+        assert off_m(car.until(lambda: car.at_now("fix"), send)[-1]) < 3
+        for other in ("zstd", "compressedDepth"):
+            assert not car.count_subscribers(f"{topic}/{other}")
 
     def test_diagnostics_name_each_cause_and_nothing_is_published_meanwhile(self):
         car, topic = self.car, "/new/image_raw/compressed"

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 _START_CODE = re.compile(b"\x00\x00\x01(?=.)", re.DOTALL)
 _HEADER_BYTES = 512  # holds the fields that are read here, even after scaling lists
 _H264_SLICE, _H264_IDR_SLICE, _H264_SEQUENCE_PARAMETERS = 1, 5, 7
+_H264_INTRA = 2  # a slice's type, modulo 5
+_NO_NUMBER = -1
 _H265_FIRST_THAT_IS_NO_SLICE = 32
 _PROFILES_WITH_CHROMA_FORMAT = {44, 83, 86, 100, 110, 118, 122, 128, 134, 135, 138, 139, 244}
 
@@ -64,19 +66,21 @@ class H264Numbering:
                 if (kind := unit[0] & 0x1F) == _H264_SEQUENCE_PARAMETERS:
                     self._read_sequence_parameters(_Bits(unit))
                 elif kind in (_H264_SLICE, _H264_IDR_SLICE) and self._number_bits:
-                    number, expected = self._frame_num(_Bits(unit)), self._expected
-                    is_reference = bool(unit[0] >> 5)
-                    self._expected = (number + is_reference) % 2**self._number_bits
-                    return kind == _H264_SLICE and expected not in (None, number)
+                    return self._skips_a_number(unit)
         except ValueError:
             return True
         return False
 
-    def _frame_num(self, bits: _Bits) -> int:
-        """From a slice header (H.264, 7.3.3)."""
-        for _ in ("first_mb_in_slice", "slice_type", "pic_parameter_set_id"):
-            bits.golomb()
-        return bits.fixed(self._plane_bits + self._number_bits) % (1 << self._number_bits)
+    def _skips_a_number(self, unit: bytes) -> bool:
+        """From a slice's header (H.264, 7.3.3)."""
+        bits, is_reference, expected = _Bits(unit), bool(unit[0] >> 5), self._expected
+        _first_macroblock, slice_type, _parameter_set = bits.golomb(), bits.golomb(), bits.golomb()
+        number = bits.fixed(self._plane_bits + self._number_bits) % (1 << self._number_bits)
+        self._expected = (number + is_reference) % (1 << self._number_bits)
+        if number == 0 and expected != 0 and slice_type % 5 != _H264_INTRA:
+            # Begun here, FFmpeg would pass off a rolling intra refresh as complete a whole cycle too early.
+            self._expected = _NO_NUMBER
+        return unit[0] & 0x1F != _H264_IDR_SLICE and expected not in (None, number)
 
     def _read_sequence_parameters(self, bits: _Bits) -> None:
         """As far as the width of `frame_num` (H.264, 7.3.2.1.1)."""

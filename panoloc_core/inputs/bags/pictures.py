@@ -72,7 +72,9 @@ class _PictureReader:
             self._hold([(replace(picture, data=data), picture.load)])
         # A decoder that holds pictures back may yet give any that is later than its last.
         lasts_ns = [self._last_ns.get(name, 0) for name, decoder in self._decoders.items() if decoder.waiting]
-        while len(self._held) > _MOST_HELD or (self._held and self._held[0][0] <= min(lasts_ns, default=math.inf)):
+        while len(self._held) > _MOST_HELD or (
+            self._held and self._held[0][0] <= min(lasts_ns, default=math.inf)
+        ):
             yield heapq.heappop(self._held)[-1]
 
     def finish(self) -> Iterator[Picture]:

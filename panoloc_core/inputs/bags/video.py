@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import count
-from typing import Generic, TypeVar
+from typing import Generic, TypeVar, cast
 
 import av
 import numpy as np
@@ -33,7 +33,7 @@ class VideoDecoder(Generic[Tag]):
         """`codec` is h264 or hevc, and `label` the messages' encoding."""
         self.codec = codec
         self.waiting: dict[int, Tag] = {}  # by the number of the packet
-        self._decoder = av.VideoCodecContext.create(codec, "r")
+        self._decoder = cast(av.VideoCodecContext, av.CodecContext.create(codec, "r"))
         self._decoder.thread_count = 1  # threads would delay pictures and their errors
         self._numbering = H264Numbering() if codec == "h264" else None
         self._numbers, self._parameters = count(), b""
