@@ -96,6 +96,7 @@ def test_frames_without_their_keyframe_get_a_row_and_no_picture(tmp_path, stream
     assert list(map(shown, frames)) == [*[None] * 5, 8, 9, 10, 11, *[None] * 3, *range(16, 24)]
     with pytest.raises(PanolocError, match="builds on one that was not recorded"):
         frames[0].load()
+    assert frames[0].moment is None  # with B-frames it may come out of order, which would restart tracking
 
 
 def decoded(stream, sent):
@@ -103,7 +104,7 @@ def decoded(stream, sent):
     given_back = [one for number, data in sent for one in decoder.decode(data, number)] + [*decoder.finish()]
     assert sorted(number for number, _ in given_back) == sorted(number for number, _ in sent)
     for number, load in given_back:
-        with suppress(PanolocError):
+        if load:
             found[number] = load()
     return found
 

@@ -18,6 +18,7 @@ from panoloc_core.inputs.topics import is_video
 if TYPE_CHECKING:  # FFmpeg is loaded only for a video
     from panoloc_core.inputs.bags.video import VideoDecoder
 
+_UNDECODABLE = "the video's frame is damaged, or builds on one that was not recorded"
 _MOST_HELD = 32  # while a decoder has an earlier picture; a camera that stops must not hold up the others
 
 
@@ -26,7 +27,7 @@ class Picture:
     topic: str
     recorded_ns: int
     stamp_ns: int  # when it was taken, or else when it was recorded
-    frame_id: str | None  # None if the message is corrupt
+    frame_id: str | None  # None if it is known already that `load` fails
     load: Callable[[], Array]  # RGB bytes, or a PanolocError; at any later time too
     data: bytes = b""  # the message, if that holds a whole image
 
@@ -82,10 +83,15 @@ class _PictureReader:
             self._hold(decoder.finish())
         return (picture for _, _, picture in sorted(self._held))
 
-    def _hold(self, decoded: Iterable[tuple[Picture, Callable[[], Array]]]) -> None:
+    def _hold(self, decoded: Iterable[tuple[Picture, Callable[[], Array] | None]]) -> None:
         for picture, load in decoded:
+            picture = (
+                replace(picture, load=load)
+                if load
+                else replace(picture, frame_id=None, load=partial(_fail, _UNDECODABLE))
+            )
             self._last_ns[picture.topic] = picture.stamp_ns
-            heapq.heappush(self._held, (picture.stamp_ns, next(self._arrivals), replace(picture, load=load)))
+            heapq.heappush(self._held, (picture.stamp_ns, next(self._arrivals), picture))
 
     def _decoder(self, topic: str, codec: str, message: Any) -> "VideoDecoder[Picture]":
         from panoloc_core.inputs.bags.video import VideoDecoder

@@ -10,7 +10,6 @@ import av
 import numpy as np
 
 from panoloc_core.arrays import Array
-from panoloc_core.errors import UnreadableImageError
 from panoloc_core.inputs.bags.bitstream import H264Numbering, is_only_parameters
 from panoloc_core.inputs.messages import to_rgb
 
@@ -23,7 +22,7 @@ _MOST_WAITING = (
 
 
 class VideoDecoder(Generic[Tag]):
-    """Gives back each packet's tag once, with a function that returns its RGB bytes or raises why not.
+    """Gives back each packet's tag once, with a function for its RGB bytes, or None if it has no picture.
 
     Pictures come in the order in which they were taken, which may be some packets later. Every packet is
     decoded, as the next builds on it, but only the pictures that are loaded are converted.
@@ -40,7 +39,7 @@ class VideoDecoder(Generic[Tag]):
         # ffmpeg_image_transport writes "codec;pixel format;encoding that was compressed;original encoding".
         _, _, self._encoding, *_ = f"{label};;".split(";")
 
-    def decode(self, data: bytes, tag: Tag) -> Iterator[tuple[Tag, Load]]:
+    def decode(self, data: bytes, tag: Tag) -> Iterator[tuple[Tag, Load | None]]:
         if is_only_parameters(data, self.codec):
             self._parameters += data
             return
@@ -52,7 +51,7 @@ class VideoDecoder(Generic[Tag]):
         try:
             pictures = self._decoder.decode(packet)
         except av.FFmpegError:
-            yield tag, _no_picture
+            yield tag, None
             return
         self.waiting[number] = tag
         for picture in pictures:
@@ -62,7 +61,7 @@ class VideoDecoder(Generic[Tag]):
             yield from self._give(picture)
         yield from self._give_up(before=number - _MOST_WAITING)
 
-    def finish(self) -> Iterator[tuple[Tag, Load]]:
+    def finish(self) -> Iterator[tuple[Tag, Load | None]]:
         """What the decoder still holds back. After this, it gives nothing until the next keyframe."""
         with suppress(av.FFmpegError):
             for picture in self._decoder.decode(None):
@@ -71,26 +70,22 @@ class VideoDecoder(Generic[Tag]):
                 yield from self._give(picture)
         yield from self._forget()
 
-    def _forget(self) -> Iterator[tuple[Tag, Load]]:
+    def _forget(self) -> Iterator[tuple[Tag, Load | None]]:
         self._decoder.flush_buffers()
         yield from self._give_up(before=next(self._numbers))
 
-    def _give(self, picture: av.VideoFrame) -> Iterator[tuple[Tag, Load]]:
+    def _give(self, picture: av.VideoFrame) -> Iterator[tuple[Tag, Load | None]]:
         if picture.pts is not None and picture.pts in self.waiting:
             if picture.key_frame:
                 yield from self._give_up(before=picture.pts)
             yield self.waiting.pop(picture.pts), partial(_rgb, picture, self._encoding)
 
-    def _give_up(self, before: int) -> Iterator[tuple[Tag, Load]]:
+    def _give_up(self, before: int) -> Iterator[tuple[Tag, Load | None]]:
         for number in [number for number in self.waiting if number < before]:
-            yield self.waiting.pop(number), _no_picture
+            yield self.waiting.pop(number), None
 
 
 def _rgb(picture: av.VideoFrame, encoding: str) -> Array:
     if encoding.startswith(("mono", "bayer")):  # packed into the luma, beside a chroma that means nothing
         return to_rgb(np.asarray(picture.to_ndarray(format="gray")), encoding)
     return np.asarray(picture.to_ndarray(format="rgb24"))
-
-
-def _no_picture() -> Array:
-    raise UnreadableImageError("the video's frame is damaged, or builds on one that was not recorded")
