@@ -12,9 +12,10 @@ from panoloc_core.config import Config
 from panoloc_core.errors import PanolocError, UnreadableImageError, about
 from panoloc_core.geometry.camera import Camera
 from panoloc_core.geometry.mounting import Placement
+from panoloc_core.inputs.bags.files import is_bag
 from panoloc_core.inputs.calibration import camera_from_exif, read_camera
 from panoloc_core.inputs.eastings import Georeference
-from panoloc_core.inputs.frame import BAG_SUFFIXES, Frame, Frames, GroundTruth, Truth
+from panoloc_core.inputs.frame import Frame, Frames, GroundTruth, Truth
 from panoloc_core.inputs.images import find_images, read_rgb
 from panoloc_core.inputs.moment import Moment
 from panoloc_core.inputs.tables import Row, log_columns, read_table
@@ -22,20 +23,13 @@ from panoloc_core.inputs.times import read_stamps_ns
 from panoloc_core.inputs.video_frames import video_frames
 
 if TYPE_CHECKING:  # rosbags takes a while to load, so it is imported only for a bag
-    from panoloc_core.inputs.bags import Bag
+    from panoloc_core.inputs.bags.bag import Bag
 
 log = logging.getLogger(__name__)
 
 TABLE_SUFFIXES = {".csv", ".tsv", ".txt"}
 VIDEO_SUFFIXES = {".mp4", ".mov", ".avi", ".mkv", ".webm", ".m4v"}
 _OF_A_FRAME = ("hfov", "time", "date", "camera")  # the columns that reach the localizer
-
-
-def is_bag(path: Path) -> bool:
-    return any(
-        file.suffix in BAG_SUFFIXES or file.name == "metadata.yaml"
-        for file in (path.iterdir() if path.is_dir() else [path])
-    )
 
 
 @dataclass(frozen=True)
@@ -72,8 +66,8 @@ class FrameReader:
     ) -> tuple[Frames, GroundTruth]:
         """The frames of a table or a bag, and apart from them, their true positions."""
         if is_bag(path):
-            from panoloc_core.inputs.bag_truth import BagTruth
-            from panoloc_core.inputs.bags import Bag
+            from panoloc_core.inputs.bags.bag import Bag
+            from panoloc_core.inputs.bags.truth import BagTruth
 
             if georeference:
                 georeference.refuse_crs(path)
@@ -89,7 +83,7 @@ class FrameReader:
         return Frames(frames, len(frames)), GroundTruth(lambda number, _: truths[number], off_map)
 
     def _bag(self, bag: "Bag") -> Frames:
-        from panoloc_core.inputs.bag_frames import BagFrames
+        from panoloc_core.inputs.bags.frames import BagFrames
 
         lens = self._calibrated or self._pinhole
         return BagFrames(bag, self._config, lens, self._tilt_deg(lens)).frames()
@@ -98,7 +92,7 @@ class FrameReader:
         if not path.exists():
             raise PanolocError(f"{path}: no such file or folder")
         if is_bag(path):
-            from panoloc_core.inputs.bags import Bag
+            from panoloc_core.inputs.bags.bag import Bag
 
             return self._bag(Bag(path))
         if path.is_dir():
