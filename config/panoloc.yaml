@@ -39,6 +39,14 @@
     # Publish the transform from map_frame to the odometry's frame. Leave it off if a filter publishes it.
     publish_tf: false
 
+    # Successive fixes share their errors. This widens the covariances of fix and pose, so that a filter may
+    # fuse every one. Without it, each has the covariance of its own frame.
+    widen_shared_errors: true
+
+    # The metres to add to the map's altitudes to put them above the WGS 84 ellipsoid: the geoid's height for
+    # altitudes above sea level (EXIF, GPX), and 0 for a bag's. While it is empty, no altitude is published.
+    geoid_height_m: ""
+
     # Diagnostics call a frame "too slow" when it takes longer than this from arrival to fix.
     max_latency_s: 0.5
 

@@ -14,12 +14,14 @@ if TYPE_CHECKING:
     from panoloc_core.localizer import Localizer
     from panoloc_core.mapping.add import add_panoramas
     from panoloc_core.mapping.build import build_map
+    from panoloc_core.tracking.continuous import ContinuousPose
 
 __version__ = "0.3.0"
 __all__ = [
     "BuildConfig",
     "Camera",
     "Config",
+    "ContinuousPose",
     "Fix",
     "Localizer",
     "Moment",
@@ -35,6 +37,7 @@ _HOMES = {
     "BuildConfig": "config",
     "Camera": "geometry.camera",
     "Config": "config",
+    "ContinuousPose": "tracking.continuous",
     "Fix": "fix",
     "Localizer": "localizer",
     "Moment": "inputs.moment",

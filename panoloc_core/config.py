@@ -28,6 +28,7 @@ Layers = Literal["auto", "head", "last-stage"]
 Device = Literal["auto", "cpu"]
 Backbone = Literal["dinov2-with-registers-small", "dinov2-small"]  # whose tokens verification can read
 DEFAULT_MODEL: Backbone = "dinov2-with-registers-small"
+_HIGHEST_GEOID_M = 110
 _LAUNCH_ONLY = ("map", "use_sim_time")
 
 
@@ -78,7 +79,14 @@ class Config(_Settings):
         default="map", min_length=1, description="The frame of poses: ENU at the map's datum"
     )
     publish_geopose: bool = Field(default=True, description="Publish geopose, which needs geographic_msgs")
-    publish_tf: bool = Field(default=False, description="Publish map to odom from the tracked pose")
+    publish_tf: bool = Field(default=False, description="Publish map to odom from the continuous pose")
+    widen_shared_errors: bool = Field(
+        default=True,
+        description="Widen the covariances of fix and pose by what earlier fixes share with them",
+    )
+    geoid_height_m: str = Field(
+        default="", description="Added to the map's altitudes to make them ellipsoidal; empty publishes none"
+    )
     max_latency_s: float = Field(
         default=0.5, ge=0.001, le=60.0, description="Diagnostics call a frame that takes longer too slow"
     )
@@ -94,6 +102,18 @@ class Config(_Settings):
         if topic.endswith("panoloc/fix"):
             raise ValueError("that is panoloc's own output")
         return topic
+
+    @field_validator("geoid_height_m", mode="before")
+    @classmethod
+    def _metres_or_empty(cls, value: object) -> str:
+        """Text, because a ROS parameter cannot be either a number or nothing."""
+        if (text := str(value).strip()) and not abs(float(text)) <= _HIGHEST_GEOID_M:
+            raise ValueError(f"the geoid is within {_HIGHEST_GEOID_M} m of the ellipsoid")
+        return text
+
+    @property
+    def known_geoid_height_m(self) -> float | None:
+        return float(self.geoid_height_m) if self.geoid_height_m else None
 
     @property
     def camera_topics(self) -> list[str]:

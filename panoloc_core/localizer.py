@@ -37,6 +37,7 @@ from panoloc_core.stopwatch import Stopwatch
 from panoloc_core.tracking.choice import choose
 from panoloc_core.tracking.coverage import Coverage
 from panoloc_core.tracking.health.cameras import Health
+from panoloc_core.tracking.independence import Independence
 from panoloc_core.tracking.place_filter import FilterSetup
 from panoloc_core.tracking.posterior import Posterior
 from panoloc_core.tracking.recording import Recording
@@ -58,6 +59,7 @@ class Localizer:
         )
         self._sequences = Recent[TrackedSequence](partial(TrackedSequence, self._setup))
         self._health = Health()
+        self._independence = Recent(Independence)
         self._recording: Recording | None = None
         if retrieves:
             self.retriever = Retriever(map_, self.config)
@@ -116,7 +118,8 @@ class Localizer:
         problem = self._health.report(monitor, moment) or verdict.suspicion
         if verdict.withheld:
             fix = replace(fix, status="no_fix", confidence=0.0)
-        return replace(fix, tracked=tracked, places=places, problem=problem)
+        fix = replace(fix, tracked=tracked, places=places, problem=problem)
+        return self._in_sequence(fix, retrieval, moment, prediction) if moment else fix
 
     def hint(
         self,
@@ -195,6 +198,12 @@ class Localizer:
         frame = find_poses(self.map.database, retrieval, self._scene_weights, areas, watch=watch)
         with watch("solve"):
             return weigh(self.map.database, self.map.meta.calibration, frame, retrieval.placement)
+
+    def _in_sequence(self, fix: Fix, retrieval: Retrieval, now: Moment, prediction: Prediction | None) -> Fix:
+        """With what others need to join it with the odometry."""
+        scale = 0.0 if prediction and prediction.view.odometry_stuck else self._health.odometry_scale(now)
+        weight = self._independence[now.sequence].weigh(now, retrieval.tokens, scale, fix.status == "fix")
+        return replace(fix, independence=weight, odometry_scale=scale)
 
     def _blind(self) -> Likelihood:
         return Likelihood.blind(self.map.database.pose_volume)

@@ -13,17 +13,18 @@ from panoloc_core.geometry.rotations import heading_deg
 from panoloc_core.inputs.messages import yaw_of
 from panoloc_core.inputs.motion import MotionLog, choose_odometry
 from panoloc_ros.node import NodeConfig, PanolocNode
+from panoloc_ros.odometry import OdometryOutput
 
-# Best effort matches every publisher. The queue holds what comes while a frame is being solved.
+# Best effort matches every publisher. The queue holds a burst, as a bag's player sends.
 _QOS = QoSProfile(depth=200, reliability=ReliabilityPolicy.BEST_EFFORT)
 
 Hint = Callable[[float, float, float, float, float], None]
 
 
 class MotionInput:
-    def __init__(self, node: PanolocNode, config: NodeConfig, hint: Hint) -> None:
+    def __init__(self, node: PanolocNode, config: NodeConfig, hint: Hint, output: OdometryOutput) -> None:
         self.log = MotionLog(config, live=True)
-        self._node, self._config, self._hint = node, config, hint
+        self._node, self._config, self._hint, self._output = node, config, hint, output
         self._odometry: tuple[str, Any] | None = None
         self._wanted = config.odometry
         if self._wanted and self._wanted.lower() != "none":
@@ -39,13 +40,19 @@ class MotionInput:
 
     def _find_odometry(self) -> None:
         node = self._node
-        topic = choose_odometry(node.published_types("nav_msgs/", node.scope), self._wanted)
+        types = node.published_types("nav_msgs/", node.scope)
+        types.pop(self._output.topic, None)
+        topic = choose_odometry(types, self._wanted)
         if topic and not (self._odometry and self._odometry[0] == topic):
             if self._odometry:
                 node.destroy_subscription(self._odometry[1])
                 self.log.forget_odometry()
-            self._odometry = topic, node.create_subscription(Odometry, topic, self.log.add_odometry, _QOS)
+            self._odometry = topic, node.create_subscription(Odometry, topic, self._on_odometry, _QOS)
             node.get_logger().info(f"Tracking with the Odometry on {topic}")
+
+    def _on_odometry(self, message: Odometry) -> None:
+        if now := self.log.add_odometry(message):
+            self._output.on_odometry(message, now)
 
     def _on_pose(self, message: PoseWithCovarianceStamped) -> None:
         pose, variances = message.pose.pose, message.pose.covariance

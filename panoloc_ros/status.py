@@ -9,7 +9,8 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 from std_msgs.msg import Header
 
-from panoloc_core.fix import Fix, Tracked
+from panoloc_core.fix import Fix, Solved, Tracked
+from panoloc_core.geometry.ellipses import as_tuples
 
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 SILENCE_S = 3.0  # after this long without input, say so
@@ -71,5 +72,8 @@ def read_result(message: DiagnosticArray) -> tuple[Fix | None, str, dict[str, fl
         return None, status.message, {}
     values = {pair.key: json.loads(pair.value) for pair in status.values}
     ms = values.pop("ms")
-    tracked = values.pop("tracked")
-    return Fix(ranked=tuple(values.pop("ranked")), tracked=tracked and Tracked(**tracked), **values), "", ms
+    values["ranked"], values["covariance_m2"] = tuple(values["ranked"]), as_tuples(values["covariance_m2"])
+    if tracked := values["tracked"]:
+        values["tracked"] = Tracked(**tracked | {"covariance_m2": as_tuples(tracked["covariance_m2"])})
+    values["solved"] = values["solved"] and Solved(**values["solved"])
+    return Fix(**values), "", ms

@@ -1,34 +1,32 @@
-"""The verification node."""
+"""The verification node. A worker solves the frames, so that the odometry never waits for one."""
 
 import math
 import time
-from typing import Any
+from functools import partial
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray
-from geometry_msgs.msg import PoseWithCovarianceStamped, TransformStamped
-from rclpy.duration import Duration
+from geometry_msgs.msg import PoseWithCovarianceStamped
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import Image, NavSatFix, PointCloud2
 from std_msgs.msg import Header, String
-from tf2_ros import TransformBroadcaster
 
 from panoloc_core.errors import PanolocError
 from panoloc_core.evaluate.pictures import beside_match
 from panoloc_core.fix import Fix
 from panoloc_core.inputs.messages import stamp_ns
+from panoloc_core.inputs.moment import Moment
 from panoloc_core.localizer import Localizer
 from panoloc_core.maps.map import Map
 from panoloc_core.stopwatch import Stopwatch
 from panoloc_ros import poses
 from panoloc_ros.clouds import to_cloud, to_image
-from panoloc_ros.handoff import Handoff, HandoffListener
+from panoloc_ros.handoff import QUEUE, Handoff, HandoffListener
 from panoloc_ros.motion import MotionInput
 from panoloc_ros.node import NodeConfig, PanolocNode
+from panoloc_ros.odometry import OdometryOutput
 from panoloc_ros.status import ERROR, OK, SILENCE_S, WARN, Diagnostics, Health, result_message
-
-_TF_PERIOD_S = 0.05
-_TF_AHEAD = Duration(seconds=0.2)
+from panoloc_ros.worker import Worker
 
 
 class VerificationNode(PanolocNode):
@@ -55,22 +53,25 @@ class VerificationNode(PanolocNode):
         self._panoramas = self.create_publisher(
             PointCloud2, "panoramas", QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         )
+        self._odometry = OdometryOutput(self, self._config)
+        self._worker = Worker(QUEUE)
+        self._localizer: Localizer  # only the worker touches it
         self.follow_map(self._use_map)
-        self._motion = MotionInput(self, self._config, lambda *pose: self._localizer.hint(*pose))
-        if self._config.publish_tf:
-            self._transforms = TransformBroadcaster(self)
-            self.every(_TF_PERIOD_S, self._send_correction)
+        self._motion = MotionInput(self, self._config, self._on_hint, self._odometry)
 
         self._frame_s = self._fix_s = -math.inf
         self._problem, self._confidence, self._latency_s = "", 0.0, 0.0
         self._faults: dict[str, str] = {}  # of each camera's set-up
         self._listener = HandoffListener(self, self._on_frame, self._on_problem)
         self._diagnostics = Diagnostics(self)
-        self.every(1.0, lambda: self._diagnostics.publish({"fixes": self._health(), **self._set_ups()}))
+        self.every(1.0, self._report)
+
+    def destroy_node(self) -> None:
+        self._worker.close()
+        super().destroy_node()
 
     def _use_map(self, map_: Map) -> None:
-        self._localizer = Localizer(map_, self._config, retrieves=False)
-        self._correction: Any = None  # from odom to the map, and the odometry's epoch in which it holds
+        self._worker.submit(partial(self._start_with, Localizer(map_, self._config, retrieves=False)))
         points = poses.panorama_points(map_, np.arange(len(map_.database)))
         self._panoramas.publish(to_cloud(Header(frame_id=self._config.map_frame), **points))
         latitude, longitude = map_.meta.datum
@@ -78,55 +79,68 @@ class VerificationNode(PanolocNode):
             f"{len(map_.database)} panoramas; the map's datum is {latitude:.8f}, {longitude:.8f}"
         )
 
+    def _start_with(self, localizer: Localizer) -> None:
+        self._localizer = localizer
+        self._odometry.pose.forget()
+
+    def _on_hint(self, *pose: float) -> None:
+        self._worker.submit(partial(self._hint, *pose))
+
+    def _hint(
+        self, latitude: float, longitude: float, heading_deg: float, sigma_m: float, sigma_deg: float
+    ) -> None:
+        self._localizer.hint(latitude, longitude, heading_deg, sigma_m, sigma_deg)
+        self._odometry.pose.forget()
+
     def _on_frame(self, frame: Handoff) -> None:
-        watch, stamp = Stopwatch(), frame.header.stamp
         moment = self._motion.log.moment(stamp_ns(frame.header), "", frame.camera)
-        fix, in_map = (
-            self._localizer.verify(frame.retrieval, watch, moment if moment.time_s else None),
-            Header(stamp=stamp, frame_id=self._config.map_frame),
+        self._worker.offer(partial(self._verify, frame, moment if moment.time_s else None))
+
+    def _verify(self, frame: Handoff, moment: Moment | None) -> None:
+        watch = Stopwatch()
+        try:
+            fix = self._localizer.verify(frame.retrieval, watch, moment)
+            if moment:
+                self._odometry.pose.correct(moment, fix)
+            self._frame_s, self._problem, self._confidence = time.monotonic(), "", fix.confidence
+            self._faults = self._faults | {
+                frame.camera: fix.problem
+            }  # a copy, which the report may be reading
+            self._publish_poses(frame.header, fix)
+            self._publish_details(frame, fix, watch)
+        except PanolocError as error:
+            self._on_problem(str(error))
+
+    def _publish_poses(self, image: Header, fix: Fix) -> None:
+        config = self._config
+        in_map, of_vehicle = (
+            Header(stamp=image.stamp, frame_id=name) for name in (config.map_frame, config.base_frame)
         )
-        self._frame_s, self._problem, self._confidence = time.monotonic(), "", fix.confidence
-        self._faults[frame.camera] = fix.problem
         if fix.status == "fix":
-            self._fix_s, of_vehicle = self._frame_s, Header(stamp=stamp, frame_id=self._config.base_frame)
-            self._fix.publish(poses.navsat_fix(of_vehicle, fix))
-            self._pose.publish(poses.map_pose(in_map, fix, self.map))
+            self._fix_s, weight = self._frame_s, fix.independence if config.widen_shared_errors else 1.0
+            self._fix.publish(poses.navsat_fix(of_vehicle, fix, weight, config.known_geoid_height_m))
+            self._pose.publish(poses.fix_pose(in_map, fix, weight))
             if self._geopose:
-                self._geopose.publish(poses.geo_pose(of_vehicle, fix))
+                self._geopose.publish(poses.geo_pose(of_vehicle, fix, config.known_geoid_height_m))
         if fix.tracked:
-            self._tracked.publish(poses.map_pose(in_map, fix.tracked, self.map))
-        self._correction = None
-        if fix.tracked and moment.odometry:
-            self._correction = moment.epoch, poses.map_from_odom(fix.tracked, moment.odometry, self.map)
-        if self.map.cells:
-            self._places.publish(to_cloud(in_map, **poses.place_points(self.map, fix.places)))
+            self._tracked.publish(poses.tracked_pose(in_map, fix.tracked))
+
+    def _publish_details(self, frame: Handoff, fix: Fix, watch: Stopwatch) -> None:
+        map_, in_map = self._localizer.map, Header(stamp=frame.header.stamp, frame_id=self._config.map_frame)
+        if map_.cells:
+            self._places.publish(to_cloud(in_map, **poses.place_points(map_, fix.places)))
             self._place.publish(String(data=fix.place))
         ms = {stage: frame.ms.get(stage, 0) + watch.ms.get(stage, 0) for stage in frame.ms | watch.ms}
         self._latency_s = sum(ms.values()) / 1000
         self._results.publish(result_message(frame.header, frame.camera, fix, ms))
         scores = {name: np.array(values, np.float32) for name, values in fix.scores.items()}
-        self._scores.publish(
-            to_cloud(in_map, **poses.panorama_points(self.map, np.array(fix.ranked)), **scores)
-        )
-        self._draw(frame, fix)
-
-    def _send_correction(self) -> None:
-        """Dated a little ahead, so that it can be looked up together with the newest odometry."""
-        if self._correction and self._correction[0] == self._motion.log.epoch(math.inf):
-            header = Header(
-                stamp=(self.get_clock().now() + _TF_AHEAD).to_msg(), frame_id=self._config.map_frame
-            )
-            self._transforms.sendTransform(
-                TransformStamped(
-                    header=header,
-                    child_frame_id=self._motion.log.odometry_frame,
-                    transform=self._correction[1],
-                )
-            )
-
-    def _draw(self, frame: Handoff, fix: Fix) -> None:
+        self._scores.publish(to_cloud(in_map, **poses.panorama_points(map_, np.array(fix.ranked)), **scores))
         if frame.preview is not None:
-            self._debug.publish(to_image(frame.header, beside_match(self.map, frame.preview, fix), "rgb8"))
+            self._debug.publish(to_image(frame.header, beside_match(map_, frame.preview, fix), "rgb8"))
+
+    def _report(self) -> None:
+        self._worker.check()
+        self._diagnostics.publish({"fixes": self._health(), **self._odometry.health(), **self._set_ups()})
 
     def _on_problem(self, problem: str) -> None:
         self._frame_s, self._problem = time.monotonic(), f"bad input: {problem}"

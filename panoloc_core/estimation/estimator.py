@@ -14,10 +14,11 @@ from panoloc_core.estimation.areas import SearchArea, area_candidates
 from panoloc_core.estimation.correspondences import RecordsOf
 from panoloc_core.estimation.evidence import FrameHypotheses, answer_evidence
 from panoloc_core.estimation.fusion import fused, with_scenes
-from panoloc_core.estimation.hypotheses import Hypothesis, blended, find_hypotheses
+from panoloc_core.estimation.hypotheses import Hypothesis, blended, find_hypotheses, height_and_tilt
 from panoloc_core.estimation.measurements import ON_MAP_PRIOR, Likelihood, PoseMeasurement, sigma_to_cover
 from panoloc_core.estimation.reranking import ScoredCandidates, token_agreement
 from panoloc_core.estimation.retrieval import RIGHT_WITHIN_M, Retrieval
+from panoloc_core.geometry.ellipses import ROUND, shape_of
 from panoloc_core.geometry.geodesy import distance_m, shifted
 from panoloc_core.geometry.mounting import Placement
 from panoloc_core.geometry.rotations import wrap_deg
@@ -155,7 +156,15 @@ class Estimate:
         sigma_m = math.sqrt(max(scale_m * camera.spread_m, least_sigma_m) ** 2 + swing_m**2 / 2)
         position_m = shifted(camera.ecef_m, -offset_m)
         return PoseMeasurement(
-            position_m, heading_deg, camera.heading_deg, sigma_m, sigma_deg, camera.candidate, camera.inliers
+            position_m,
+            heading_deg,
+            camera.heading_deg,
+            sigma_m,
+            sigma_deg,
+            camera.candidate,
+            camera.inliers,
+            shape_of(camera.solved_with[1].covariance[:2, :2]) if camera.solved_with else ROUND,
+            height_and_tilt(camera),
         )
 
     def likelihood(self) -> Likelihood:

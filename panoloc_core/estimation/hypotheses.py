@@ -10,6 +10,7 @@ from panoloc_core.arrays import Array
 from panoloc_core.estimation.areas import SearchArea
 from panoloc_core.estimation.correspondences import LandmarkMatcher, RecordsOf
 from panoloc_core.estimation.lens import NO_LENS_ERROR, LensMeasurement, measure_lens
+from panoloc_core.estimation.measurements import HeightAndTilt
 from panoloc_core.estimation.pnp import Correspondences, Solution, solve_pnp
 from panoloc_core.estimation.reranking import ScoredCandidates
 from panoloc_core.estimation.retrieval import RIGHT_WITHIN_M, Retrieval
@@ -36,6 +37,9 @@ class HypothesisParams:
     blend_within_deg: float = 45.0
     gnss_sigma_m: float = 1.5
     compass_sigma_deg: float = 3.0
+    # What few matches add to the sigmas of a solved height and tilt, which the solver's priors hold in.
+    doubt_up_m: float = 0.5
+    doubt_tilt_deg: float = 2.0
 
 
 PARAMS = HypothesisParams()
@@ -157,6 +161,24 @@ def _solve(
     ]
 
 
+def height_and_tilt(pose: Hypothesis) -> HeightAndTilt | None:
+    if not pose.solved_with:
+        return None
+    solution = pose.solved_with[1]
+    variances, doubt = solution.covariance.diagonal(), _doubt(solution)
+    return HeightAndTilt(
+        float(solution.position_m[2]),
+        math.hypot(math.sqrt(variances[2]), PARAMS.doubt_up_m * doubt),
+        solution.enu_from_level,
+        math.hypot(math.degrees(math.sqrt(variances[3:5].max())), PARAMS.doubt_tilt_deg * doubt),
+    )
+
+
+def _doubt(solution: Solution) -> float:
+    """The fewer the matches, the likelier that they lie on a wall with a wrong depth."""
+    return float((20 / (solution.support + 3)) ** 1.5)
+
+
 def _of_solution(scored: ScoredCandidates, group: Array, solution: Solution) -> Hypothesis:
     position_m = shifted(scored.ecef_m[group[0]], solution.position_m)
     heading_deg = float(attitudes_deg(solution.enu_from_level)[0])
@@ -164,8 +186,7 @@ def _of_solution(scored: ScoredCandidates, group: Array, solution: Solution) -> 
     turned = wrap_deg(scored.headings_deg - heading_deg) / PARAMS.reach_deg
     scores = scored.scores * np.exp(-(apart**2 + turned**2) / 2)
     variances = solution.covariance.diagonal()
-    # The fewer the matches, the likelier that they lie on a wall with a wrong depth.
-    doubt = (20 / (solution.support + 3)) ** 1.5
+    doubt = _doubt(solution)
     return Hypothesis(
         position_m,
         heading_deg,

@@ -16,6 +16,16 @@ _RIVAL_AT_SIGMAS = 3.0  # the 99.9% circle is at 3.7, which leaves room for the 
 
 
 @dataclass(frozen=True)
+class HeightAndTilt:
+    """Of a camera whose pose was solved."""
+
+    up_m: float  # on the scale of the panoramas' `up_m`
+    up_sigma_m: float
+    enu_from_level: Array  # the attitude of the frame that its stated pitch and roll would make level
+    tilt_sigma_deg: float
+
+
+@dataclass(frozen=True)
 class PoseMeasurement:
     """A pose of the vehicle from one frame. Its sigmas leave out the map's own error."""
 
@@ -26,6 +36,8 @@ class PoseMeasurement:
     sigma_deg: float
     candidate: int  # the one that speaks most for it
     inliers: int
+    shape: Array  # (2, 2) of its ellipse
+    height_and_tilt: HeightAndTilt | None
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from panoloc_core.arrays import Array
 from panoloc_core.estimation.measurements import CIRCLE_95_SIGMAS
 from panoloc_core.estimation.retrieval import RIGHT_WITHIN_M
 from panoloc_core.fix import Fix, Tracked
-from panoloc_core.geometry.geodesy import distance_m, to_ecef
+from panoloc_core.geometry.ellipses import mahalanobis
+from panoloc_core.geometry.geodesy import distance_m, offsets_enu_m, to_ecef
 from panoloc_core.geometry.rotations import wrap_deg
 from panoloc_core.inputs.frame import Truth
 from panoloc_core.maps.map import Map
@@ -98,6 +99,11 @@ def error_m(pose: Fix | Tracked, truth: Truth) -> float:
     return float(distance_m(to_ecef(pose.latitude, pose.longitude), to_ecef(truth.latitude, truth.longitude)))
 
 
+def in_95_ellipse(pose: Fix | Tracked, truth: Truth) -> bool:
+    ends_m = to_ecef(pose.latitude, pose.longitude), to_ecef(truth.latitude, truth.longitude)
+    return mahalanobis(offsets_enu_m(*ends_m)[:2], pose.covariance_m2) <= CIRCLE_95_SIGMAS
+
+
 def misleads(pose: Fix | Tracked, truth: Truth) -> bool:
     """Whether it is over 8 m off and outside its own 99.9% circle, or is a fix over 25 m off."""
     limit_m = max(_HARMLESS_M, _CIRCLE_999_SIGMAS * pose.sigma_m)
@@ -121,6 +127,7 @@ def summarize(outcomes: list[Outcome], off_map: list[Result], smoothed: bool = F
     kinds = ("fix", "tracked", "smoothed") if smoothed else ("fix", "tracked")
     fixes = [one for one in outcomes if one.answered]
     in_circle = [one.error_m <= CIRCLE_95_SIGMAS * one.result.fix.sigma_m for one in fixes if one.result.fix]
+    in_ellipse = [in_95_ellipse(one.result.fix, one.truth) for one in fixes if one.result.fix]
     in_interval = [
         one.heading_error_deg <= 1.96 * one.result.fix.heading_sigma_deg
         for one in fixes
@@ -146,6 +153,7 @@ def summarize(outcomes: list[Outcome], off_map: list[Result], smoothed: bool = F
         "share_solved": float(np.mean([bool(one.result.fix and one.result.fix.inliers) for one in outcomes])),
         "reliability": reliability(outcomes, off_map),
         "fixes_in_95_circle": float(np.mean(in_circle)) if in_circle else None,
+        "fixes_in_95_ellipse": float(np.mean(in_ellipse)) if in_ellipse else None,
         "headings_in_95_interval": float(np.mean(in_interval)) if in_interval else None,
         "off_map": {"views": sum(r.fix is not None for r in off_map), "fixes": sum(map(answered, off_map))}
         if off_map

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from panoloc_core.arrays import Array
+from panoloc_core.geometry.rotations import enu_from_camera
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,14 @@ class Placement:
         """(..., 2): the camera's position east and north of the vehicle's origin, for each heading."""
         offsets = complex(self.forward_m, self.left_m) * np.exp(1j * np.radians(90 - vehicle_headings_deg))
         return np.stack([offsets.real, offsets.imag], axis=-1)
+
+    def enu_from_vehicle(self, enu_from_level: Array) -> Array:
+        """The attitude of a camera that looks straight ahead, from that of this camera's level frame."""
+        return np.asarray(enu_from_level @ enu_from_camera(-self.yaw_deg).T @ enu_from_camera(0))
+
+    def rise_m(self, enu_from_vehicle: Array) -> float:
+        """The camera's height above the origin of a vehicle with that attitude."""
+        return float(enu_from_vehicle[2] @ (-self.left_m, -self.up_m, self.forward_m))
 
 
 def split_mounting(base_from_optical: Array) -> tuple[Placement, float, float]:

@@ -5,6 +5,7 @@ y along gravity. Heading is clockwise from north, pitch lifts the optical axis, 
 side, as in GPano.
 """
 
+import math
 from typing import TypeVar
 
 import numpy as np
@@ -19,6 +20,11 @@ def wrap_deg(angle_deg: Angle) -> Angle:
     return (angle_deg + 180.0) % 360.0 - 180.0
 
 
+def wrap_rad(angle_rad: float) -> float:
+    """Into [-π, π]."""
+    return math.remainder(angle_rad, math.tau)
+
+
 def yaw_rad(heading_deg: float) -> float:
     """Anticlockwise from east, as REP-103 has it."""
     return float(np.radians(wrap_deg(90.0 - heading_deg)))
@@ -29,10 +35,18 @@ def heading_deg(yaw_rad: float) -> float:
     return float(90.0 - np.degrees(yaw_rad)) % 360
 
 
-def yaw_quaternion(heading_deg: float) -> tuple[float, float, float, float]:
-    """(x, y, z, w) of a level vehicle in ENU."""
-    half = yaw_rad(heading_deg) / 2
-    return 0.0, 0.0, float(np.sin(half)), float(np.cos(half))
+def vehicle_quaternion(
+    heading_deg: float, pitch_deg: float = 0.0, roll_deg: float = 0.0
+) -> tuple[float, float, float, float]:
+    """(x, y, z, w) in ENU of a vehicle whose x is forward and whose y is left. Its nose lifts about -y."""
+    halves = np.array([yaw_rad(heading_deg), -math.radians(pitch_deg), math.radians(roll_deg)]) / 2
+    (cos_z, cos_y, cos_x), (sin_z, sin_y, sin_x) = np.cos(halves).tolist(), np.sin(halves).tolist()
+    return (
+        cos_z * cos_y * sin_x - sin_z * sin_y * cos_x,
+        cos_z * sin_y * cos_x + sin_z * cos_y * sin_x,
+        sin_z * cos_y * cos_x - cos_z * sin_y * sin_x,
+        cos_z * cos_y * cos_x + sin_z * sin_y * sin_x,
+    )
 
 
 def level_from_camera(pitch_deg: float, roll_deg: float) -> Array:

@@ -84,7 +84,7 @@ class BagFrames:
         self.odometry_topic = self._read_all(odometry, ODOMETRY, self._motion.add_odometry)
         self.gnss_topic = self._read_all(config.gnss_topic, NAVSAT, self._motion.add_gnss)
 
-    def _read_all(self, topic: str | None, kind: str, add: Callable[[Any], None]) -> str | None:
+    def _read_all(self, topic: str | None, kind: str, add: Callable[[Any], object]) -> str | None:
         if not topic:
             return None
         if self._bag.types.get(topic := absolute(topic)) != kind:

@@ -28,10 +28,15 @@ _Entry = tuple[int, float, float, float]  # a stamp, and x, y and yaw or latitud
 
 
 def choose_odometry(types: Mapping[str, str], wanted: str) -> str | None:
-    """The wanted topic, or else the only one that is named odom, or else the only one of its type."""
+    """The wanted topic, or else the only one that is named odom, or else the only one of its type.
+
+    panoloc's own is never found, which a recording of the running nodes holds too.
+    """
     if wanted:
         return None if wanted.lower() == "none" else wanted
-    found = [topic for topic, kind in types.items() if kind == ODOMETRY]
+    found = [
+        topic for topic, kind in types.items() if kind == ODOMETRY and not topic.endswith("/panoloc/odometry")
+    ]
     found = [topic for topic in found if topic.endswith("/odom")] or found
     return found[0] if len(found) == 1 else None
 
@@ -53,15 +58,15 @@ class MotionLog:
         self._positions: list[_Entry] = []
         self._jumps_ns: list[int] = []
         self._restarts, self._warned = 0, False
-        self.odometry_frame = ""
 
-    def add_odometry(self, message: Any) -> None:
+    def add_odometry(self, message: Any) -> Moment | None:
+        """The message's own moment, or None if it cannot be used."""
         if why := self._unusable(message):
             if not self._warned:
                 log.warning("Ignoring odometry: %s", why)
             self._warned = True
-            return
-        p, self.odometry_frame = message.pose.pose.position, message.header.frame_id
+            return None
+        p = message.pose.pose.position
         entry = stamp_ns(message.header), p.x, p.y, yaw_of(message.pose.pose.orientation)
         if self._poses and self._live and entry[0] < self._poses[-1][0] - _BACKWARDS_NS:
             self.forget_odometry()
@@ -73,6 +78,7 @@ class MotionLog:
             ):
                 self._jumps_ns.append(entry[0])
         self._add(self._poses, entry)
+        return Moment(entry[0] / 1e9, entry[1:], epoch=self.epoch(entry[0]))
 
     def _unusable(self, message: Any) -> str:
         p, child = message.pose.pose.position, message.child_frame_id.lstrip("/")

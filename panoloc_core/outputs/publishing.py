@@ -9,9 +9,12 @@ from panoloc_core.config import Config
 from panoloc_core.estimation.measurements import PoseMeasurement, share_within_reach
 from panoloc_core.estimation.reranking import ScoredCandidates
 from panoloc_core.estimation.retrieval import Retrieval
-from panoloc_core.fix import Fix, Tracked
-from panoloc_core.geometry.geodesy import from_ecef
-from panoloc_core.geometry.rotations import wrap_deg
+from panoloc_core.fix import Covariance, Fix, Solved, Tracked
+from panoloc_core.geometry.camera import Camera
+from panoloc_core.geometry.ellipses import ROUND, as_tuples
+from panoloc_core.geometry.geodesy import distance_m, from_ecef, to_ecef
+from panoloc_core.geometry.mounting import Placement
+from panoloc_core.geometry.rotations import attitudes_deg, level_from_camera, wrap_deg
 from panoloc_core.maps.map import Map
 from panoloc_core.tracking.posterior import Posterior, TrackedPose
 
@@ -26,6 +29,9 @@ class Publisher:
         self._map, self._min_confidence = map_, config.min_confidence
         self._map_sigma_m, self._map_sigma_deg = map_.meta.calibration.map_sigmas
         self._places_have_positions = bool(map_.cells and (map_.cells.of_panorama >= 0).any())
+        at_datum = distance_m(map_.database.ecef_m, to_ecef(*map_.meta.datum)).argmin()
+        self._zero_ecef_m = map_.database.ecef_m[at_datum]  # of heights
+        self._zero_m = float(map_.database.poses["up_m"][at_datum])
 
     def fix(
         self, pose: PoseMeasurement, confidence: float, scored: ScoredCandidates, retrieval: Retrieval
@@ -38,9 +44,12 @@ class Publisher:
         panorama = int(scored.panoramas[pose.candidate])
         scores = {"similarity": scored.similarities, "agreement": scored.agreements, **scored.scenes}
         scores["fused"] = scored.scores
-        altitude_m = float(self._map.database.poses["altitude_m"][panorama]) - (
-            placement.up_m if placement else 0
-        )
+        solved = self._solved(pose, retrieval.camera)
+        recorded = self._map.database.poses[panorama]
+        # Unless it was solved, the camera is taken to be as high as the panorama's.
+        rise_m = solved.z_m + self._zero_m - recorded["up_m"] if solved else -(placement or Placement()).up_m
+        altitude_m = float(recorded["altitude_m"] + rise_m)
+        x_m, y_m = self._map.datum.to_enu(pose.ecef_m).tolist()
         return Fix(
             "fix" if confidence >= self._min_confidence else "no_fix",
             *from_ecef(pose.ecef_m),
@@ -55,6 +64,10 @@ class Publisher:
             inliers=pose.inliers,
             scores={name: values[order].astype(float).round(5).tolist() for name, values in scores.items()},
             code=[] if retrieval.code is None else retrieval.code.astype(float).round(3).tolist(),
+            x_m=x_m,
+            y_m=y_m,
+            covariance_m2=self._covariance(pose, pose.sigma_m, map_sigma_m),
+            solved=solved,
         )
 
     def tracked(self, pose: TrackedPose | None) -> Tracked | None:
@@ -64,10 +77,17 @@ class Publisher:
         map_sigma_m = self._map_sigma_near(pose.ecef_m)
         if (confidence := pose.probability * float(share_within_reach(map_sigma_m))) < self._min_confidence:
             return None
-        sigmas = self._sigmas(
-            self._map.meta.calibration.drive.sigma_scale * pose.sigma_m, pose.sigma_deg, map_sigma_m
+        sigma_m = self._map.meta.calibration.drive.sigma_scale * pose.sigma_m
+        x_m, y_m = self._map.datum.to_enu(pose.ecef_m).tolist()
+        return Tracked(
+            *from_ecef(pose.ecef_m),
+            pose.heading_deg,
+            *self._sigmas(sigma_m, pose.sigma_deg, map_sigma_m),
+            confidence,
+            x_m,
+            y_m,
+            self._covariance(pose, sigma_m, map_sigma_m),
         )
-        return Tracked(*from_ecef(pose.ecef_m), pose.heading_deg, *sigmas, confidence)
 
     def places(self, code: Array | None, posterior: Posterior | None) -> dict[str, float]:
         """The place model's probabilities. In a drive they share out only what the tracker cannot place."""
@@ -83,6 +103,33 @@ class Publisher:
                 chances, cells.of_panorama[np.array([*nearest], int)], [*nearest.values()]
             )  # -1 is none
         return cells.most_likely(chances, MOST_PLACES)
+
+    def _covariance(
+        self, pose: PoseMeasurement | TrackedPose, sigma_m: float, map_sigma_m: float
+    ) -> Covariance:
+        return as_tuples(sigma_m**2 * pose.shape + map_sigma_m**2 * ROUND)
+
+    def _solved(self, pose: PoseMeasurement, camera: Camera) -> Solved | None:
+        if not (found := pose.height_and_tilt):
+            return None
+        enu_from_camera = found.enu_from_level @ level_from_camera(camera.pitch_deg, camera.roll_deg)
+        _, pitch_deg, roll_deg = map(float, attitudes_deg(enu_from_camera))
+        z_m, vehicle_pitch_deg, vehicle_roll_deg = found.up_m - self._zero_m, None, None
+        if camera.placement:
+            enu_from_vehicle = camera.placement.enu_from_vehicle(found.enu_from_level)
+            _, vehicle_pitch_deg, vehicle_roll_deg = map(float, attitudes_deg(enu_from_vehicle))
+            z_m -= camera.placement.rise_m(enu_from_vehicle)
+        # The map is levelled by its panoramas alone, so its heights drift by its tilt.
+        drift_m = math.radians(self._map_sigma_deg) * float(distance_m(pose.ecef_m, self._zero_ecef_m))
+        return Solved(
+            z_m,
+            math.hypot(found.up_sigma_m, drift_m),
+            pitch_deg,
+            roll_deg,
+            vehicle_pitch_deg,
+            vehicle_roll_deg,
+            math.hypot(found.tilt_sigma_deg, self._map_sigma_deg),
+        )
 
     def _map_sigma_near(self, ecef_m: Array) -> float:
         """The largest of the nearest panoramas'. A map of format 2 has one for all."""

@@ -4,11 +4,12 @@ import csv
 import json
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import fields
 from itertools import islice
 from pathlib import Path
 
 from panoloc_core.files import check_own, replacing
-from panoloc_core.fix import Tracked
+from panoloc_core.fix import Fix, Solved, Tracked
 from panoloc_core.geometry.geodesy import Datum
 from panoloc_core.inputs.tables import FORMULA, as_text
 from panoloc_core.maps.cells import NOWHERE
@@ -16,6 +17,8 @@ from panoloc_core.outputs.result import Result
 from panoloc_core.outputs.tracks import TrackPoint, check_track_targets, write_tracks
 
 _PLACES_LISTED = 3
+_IN_MAP_FRAME = ("x_m", "y_m", "cov_xx_m2", "cov_xy_m2", "cov_yy_m2")
+_SOLVED = tuple(field.name for field in fields(Solved))
 COLUMNS = (
     "image",
     "status",
@@ -37,8 +40,14 @@ COLUMNS = (
     "place",
     "place_probability",
     "places",
+    *_IN_MAP_FRAME,
+    "independence",
+    *_SOLVED,
+    *(f"tracked_{name}" for name in _IN_MAP_FRAME),
 )
-SMOOTHED_COLUMNS = ("smoothed_latitude", "smoothed_longitude", "smoothed_heading", "smoothed_sigma_m")
+SMOOTHED_COLUMNS = tuple(
+    f"smoothed_{name}" for name in ("latitude", "longitude", "heading", "sigma_m", *_IN_MAP_FRAME)
+)
 
 
 def check_fixes_target(path: Path) -> None:
@@ -85,7 +94,9 @@ def _row(result: Result) -> dict[str, str]:
     }
     if not fix:
         return row
-    row |= _pose_cells("tracked", fix.tracked)
+    row |= _pose_cells("tracked", fix.tracked) | _map_frame_cells("", fix)
+    if fix.solved:
+        row |= {name: f"{value:.2f}" for name, value in vars(fix.solved).items() if value is not None}
     if fix.places:
         likely = [*islice(fix.places, _PLACES_LISTED), NOWHERE]
         row |= {
@@ -105,6 +116,7 @@ def _row(result: Result) -> dict[str, str]:
         "panorama": _as_path(fix.panorama),
         "heading_sigma_deg": f"{fix.heading_sigma_deg:.1f}",
         "vehicle_heading": _compass(fix.vehicle_heading_deg),
+        "independence": f"{fix.independence:.4g}",
     }
 
 
@@ -116,7 +128,14 @@ def _pose_cells(prefix: str, pose: Tracked | None) -> dict[str, str]:
         f"{prefix}_longitude": f"{pose.longitude:.8f}",
         f"{prefix}_heading": _compass(pose.heading_deg),
         f"{prefix}_sigma_m": f"{pose.sigma_m:.2f}",
+        **_map_frame_cells(f"{prefix}_", pose),
     }
+
+
+def _map_frame_cells(prefix: str, pose: Fix | Tracked) -> dict[str, str]:
+    (xx, xy), (_, yy) = pose.covariance_m2
+    cells = f"{pose.x_m:.3f}", f"{pose.y_m:.3f}", f"{xx:.4f}", f"{xy:.4f}", f"{yy:.4f}"
+    return {prefix + name: cell for name, cell in zip(_IN_MAP_FRAME, cells, strict=True)}
 
 
 def _compass(heading_deg: float | None) -> str:

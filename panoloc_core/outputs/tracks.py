@@ -7,7 +7,7 @@ from pathlib import Path
 from panoloc_core.files import check_own, replacing
 from panoloc_core.fix import Fix, Tracked
 from panoloc_core.geometry.geodesy import Datum, to_ecef
-from panoloc_core.geometry.rotations import yaw_quaternion
+from panoloc_core.geometry.rotations import vehicle_quaternion
 from panoloc_core.inputs.frame import seconds
 
 _STARTS = {".tum": "# panoloc track", ".geojson": '{"type": "FeatureCollection", "generator": "panoloc"'}
@@ -35,7 +35,9 @@ def _tum(datum: Datum, fixes: list[TrackPoint]) -> str:
     for time_ns, fix in sorted(fixes, key=lambda stamped: stamped[1].confidence):
         east_m, north_m = datum.to_enu(to_ecef(fix.latitude, fix.longitude))
         vehicle_heading_deg = fix.vehicle_heading_deg if isinstance(fix, Fix) else None
-        _, _, z, w = yaw_quaternion(fix.heading_deg if vehicle_heading_deg is None else vehicle_heading_deg)
+        _, _, z, w = vehicle_quaternion(
+            fix.heading_deg if vehicle_heading_deg is None else vehicle_heading_deg
+        )
         lines[time_ns] = f"{seconds(time_ns)} {east_m:.3f} {north_m:.3f} 0 0 0 {z:.6f} {w:.6f}\n"
     title = (
         f"{_STARTS['.tum']}: time x y z qx qy qz qw, east and north of {datum.latitude}, {datum.longitude}\n"

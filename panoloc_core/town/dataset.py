@@ -90,9 +90,9 @@ def drive_stations(town: Town, step_m: float = 5.0) -> list[Station]:
     ]
 
 
-def drifting_odometry(stations: list[Station]) -> list[tuple[float, float, float]]:
-    """x, y and yaw from the first station, with wheels 2% too large and a gyro that drifts 0.1° a step."""
-    drift_rad = np.radians(0.1) * np.arange(len(stations)) - yaw_rad(stations[0].heading_deg)
+def drifting_odometry(stations: list[Station], drift_deg: float = 0.1) -> list[tuple[float, float, float]]:
+    """x, y and yaw from the first station, with wheels 2% too large and a gyro that drifts at each step."""
+    drift_rad = np.radians(drift_deg) * np.arange(len(stations)) - yaw_rad(stations[0].heading_deg)
     points = np.array([complex(at.east_m, at.north_m) for at in stations])
     path = np.cumsum(1.02 * np.diff(points, prepend=points[0]) * np.exp(1j * drift_rad))
     return [

@@ -88,6 +88,15 @@ def found_at(ecef_m: Array, heading_deg: Array, covariance: Array, max_speed_mps
     return Gaussians.at(ecef_m, heading_deg, covariance, rate_sigmas)
 
 
+def odometry_drift(step: tuple[float, float, float]) -> tuple[float, float]:
+    """The sigmas of a step's end, in metres and degrees. `step` is as for `predict_by_odometry`."""
+    forward_m, left_m, turn_deg = step
+    distance_m = np.hypot(forward_m, left_m)
+    drifting_m = np.sqrt(distance_m * max(distance_m, MOTION.bias_length_m))
+    noise_m = MOTION.odometry_drift * drifting_m
+    return noise_m, MOTION.drift_deg_per_m * drifting_m + MOTION.turn_drift * abs(turn_deg)
+
+
 def predict_by_odometry(poses: Gaussians, step: tuple[float, float, float], seconds: float) -> Gaussians:
     """`step` is metres forward and to the left, and degrees turned to the left."""
     forward_m, left_m, turn_deg = step
@@ -97,10 +106,7 @@ def predict_by_odometry(poses: Gaussians, step: tuple[float, float, float], seco
     jacobian[:, POSE, POSE] = np.eye(3)
     jacobian[:, 0, 2], jacobian[:, 1, 2] = np.radians([east_north_m.imag, -east_north_m.real])
 
-    distance_m = np.hypot(forward_m, left_m)
-    drifting_m = np.sqrt(distance_m * max(distance_m, MOTION.bias_length_m))
-    noise_m = MOTION.odometry_drift * drifting_m
-    noise_deg = MOTION.drift_deg_per_m * drifting_m + MOTION.turn_drift * abs(turn_deg)
+    noise_m, noise_deg = odometry_drift(step)
     # The rates are the odometry's own. They matter only if it falls silent.
     rate_noise = (MOTION.speed_change_mps, MOTION.speed_change_mps, MOTION.turn_rate_change_deg_s)
     noise = np.diag(np.square([noise_m, noise_m, noise_deg, *rate_noise]))

@@ -11,6 +11,7 @@ from panoloc_core.arrays import Array
 from panoloc_core.estimation.areas import SearchArea
 from panoloc_core.estimation.measurements import share_within_reach, sigma_to_cover
 from panoloc_core.estimation.retrieval import RIGHT_WITHIN_M
+from panoloc_core.geometry.ellipses import shape_of
 from panoloc_core.geometry.geodesy import distance_m, pose_offsets
 from panoloc_core.maps.database import PanoramaDatabase
 from panoloc_core.tracking import pose_filter
@@ -37,6 +38,7 @@ class TrackedPose:
     sigma_m: float
     sigma_deg: float
     probability: float  # that the vehicle is on the map, and within 25 m of it
+    shape: Array  # (2, 2) of its ellipse, as far as the filter knows it
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,8 @@ class Posterior:
             float(mean.sigma_m[0]), sigma_to_cover(apart_m, likely.weights * (apart_m < _COVERED_M))
         )
         sigma_deg = float(mean.sigma_deg[0])
-        return TrackedPose(mean.ecef_m[0], float(mean.heading_deg[0]), sigma_m, sigma_deg, probability)
+        shape = shape_of(mean.covariance[0, :2, :2])
+        return TrackedPose(mean.ecef_m[0], float(mean.heading_deg[0]), sigma_m, sigma_deg, probability, shape)
 
     def off_map(self) -> float:
         """The probability of that, with the hypotheses that have left the map."""
