@@ -21,12 +21,15 @@ from geometry_msgs.msg import PoseWithCovarianceStamped
 from launch.actions import IncludeLaunchDescription
 from launch.launch_description_sources import PythonLaunchDescriptionSource
 from launch_testing.actions import ReadyToTest
+from nav_msgs.msg import Odometry
 from rcl_interfaces.srv import DescribeParameters
 from rclpy.qos import qos_profile_sensor_data
+from rclpy.time import Time
 from sensor_msgs.msg import Image, PointCloud2
 from sensor_msgs_py.point_cloud2 import read_points
 from std_msgs.msg import String
 from tf2_msgs.msg import TFMessage
+from tf2_ros import Buffer
 from vehicle import ARGUMENTS, DEMO, FRONT, HAS_GEOPOSE, LATCHED, Vehicle, live, raw_image
 
 from launch import LaunchDescription
@@ -39,14 +42,16 @@ from panoloc_core.labels import Category
 from panoloc_core.maps.map import Map
 from panoloc_core.maps.writer import write_map
 from panoloc_core.town import bag
-from panoloc_core.town.dataset import DATUM, Station, panorama_stations, render_frame
+from panoloc_core.town.dataset import DATUM, PANORAMA_HEIGHT_M, Station, panorama_stations, render_frame
 from panoloc_core.town.layout import Town
+from panoloc_ros import poses
 from panoloc_ros.clouds import from_cloud
 from panoloc_ros.status import read_result
 
 TOWN, MAP = Town.generate(3, 2), Map.open(DEMO / "map")
 HERE = replace(panorama_stations(TOWN)[16], heading_deg=75)
 HERE_ECEF = to_ecef(*DATUM.to_geodetic(HERE.east_m, HERE.north_m))
+HERE_M, AHEAD = complex(*MAP.datum.to_enu(HERE_ECEF)), np.exp(1j * math.radians(15))
 VIEW = render_frame(TOWN, HERE).rgb
 COPY = tempfile.TemporaryDirectory()
 
@@ -62,6 +67,7 @@ def generate_test_description():
         "max_latency_s": "30",
         "publish_tf": "true",
         "gnss_topic": "coarse",
+        "geoid_height_m": "48",
     }
     return LaunchDescription(
         [IncludeLaunchDescription(source, launch_arguments=arguments.items()), ReadyToTest()]
@@ -74,6 +80,10 @@ def off_m(position):
 
 def yaw_deg(orientation):
     return math.degrees(2 * math.atan2(orientation.z, orientation.w))
+
+
+def point_of(position):
+    return complex(position.x, position.y)
 
 
 def process_of(name):
@@ -132,17 +142,22 @@ class TestVehicle(unittest.TestCase):
             "base_link",
             0,
             0,
-            2,
+            3,
         )
-        assert 1 < fix.position_covariance[0] == fix.position_covariance[4] < 100 < fix.position_covariance[8]
+        own = read_result(car.until(lambda: car.at_now("result"))[0])[0]
+        ellipse = np.reshape(fix.position_covariance, (3, 3))[:2, :2]
+        assert (0 < own.independence < 0.1, ellipse[0, 1] != 0) == (True, True)  # it has not moved
+        assert ellipse * own.independence == pytest.approx(np.array(own.covariance_m2))
+        assert fix.position_covariance[8] == poses.UNOBSERVED_VARIANCE  # the town has no altitudes
 
         east_north = MAP.datum.to_enu(HERE_ECEF)
         assert pose.header.frame_id == candidates.header.frame_id == "map"
         assert math.dist((pose.pose.pose.position.x, pose.pose.pose.position.y), east_north) < 2
         assert yaw_deg(pose.pose.pose.orientation) == pytest.approx(15, abs=3)  # 75° on the compass
-        variances = pose.pose.covariance[::7]
-        assert variances[0] == fix.position_covariance[0]
-        assert variances[5] < 1 < 1000 < min(variances[2:5])
+        covariance = np.reshape(pose.pose.covariance, (6, 6))
+        assert (covariance[:2, :2] == ellipse).all()
+        assert (covariance.diagonal()[2:] * own.independence < (9, 0.01, 0.01, 0.01)).all()
+        assert pose.pose.pose.position.z == pytest.approx(-PANORAMA_HEIGHT_M, abs=0.3)
         assert (
             min(math.dist(tuple(p), east_north) for p in read_points(candidates, ["x", "y"]).tolist()) < 0.1
         )
@@ -152,6 +167,12 @@ class TestVehicle(unittest.TestCase):
                 fix.latitude,
                 pose.pose.pose.orientation,
             )
+            assert math.isnan(geopose.position.altitude)
+
+        recorded, header = replace(own, altitude_m=400.0), fix.header
+        unknown, known = (poses.navsat_fix(header, recorded, 1.0, geoid_m) for geoid_m in (None, 48.0))
+        assert (unknown.altitude, unknown.position_covariance[8]) == (0, poses.UNOBSERVED_VARIANCE)
+        assert (known.altitude, known.position_covariance[8] < 100) == (448, True)
 
     def test_synchronized_rear_side_and_tilted_cameras_give_one_vehicle_pose(self):
         car, shots = self.car, {}
@@ -282,11 +303,11 @@ class TestVehicle(unittest.TestCase):
             writer.publish()
         car.until(lambda: "renamed.jpg" in str(car.heard["result"][-1]), lambda: car.shoot("anew", VIEW))
 
-    def test_odometry_moves_the_tracked_pose_and_the_transform_but_makes_no_fix(self):
+    def test_odometry_moves_the_tracked_pose_but_makes_no_fix(self):
         car, blind = self.car, np.zeros_like(VIEW)
         car.mount("tracked")
         car.listen("tracked_pose", PoseWithCovarianceStamped)
-        car.create_subscription(TFMessage, "/tf", car.heard["tf"].append, 10)
+        car.listen("odometry", Odometry)
         car.answer("fix", "tracked", VIEW)
 
         def drive(x_m, rgb):
@@ -297,19 +318,65 @@ class TestVehicle(unittest.TestCase):
             car.until(lambda: car.at_now("result"))
             car.spin(0.1)
 
-        car.until(lambda: car.heard["tf"], lambda: drive(100.0, VIEW))
+        car.until(lambda: car.heard["odometry"], lambda: drive(100.0, VIEW))
         drive(110.0, blind)
         assert car.at_now("fix") == car.at_now("pose") == []
-        ahead = np.exp(1j * math.radians(15))
-        here, tracked = (
-            complex(*MAP.datum.to_enu(HERE_ECEF)),
-            car.at_now("tracked_pose")[0].pose.pose.position,
-        )
-        assert abs(complex(tracked.x, tracked.y) - (here + 10 * ahead)) < 1
-        (link,) = car.heard["tf"][-1].transforms
-        shift, turn = link.transform.translation, np.exp(1j * math.radians(yaw_deg(link.transform.rotation)))
-        assert (link.header.frame_id, link.child_frame_id) == ("map", "odom")
-        assert abs(complex(shift.x, shift.y) + turn * (110 + 5j) - complex(tracked.x, tracked.y)) < 0.01
+        tracked = car.at_now("tracked_pose")[0].pose
+        assert abs(point_of(tracked.pose.position) - (HERE_M + 10 * AHEAD)) < 1
+        assert tracked.covariance[1] == tracked.covariance[6] != 0
+
+    def test_the_continuous_pose_and_its_transform_follow_each_odometry_message(self):
+        car, transforms = self.car, Buffer()
+        car.mount("planner")
+        car.listen("odometry", Odometry)
+        car.create_subscription(TFMessage, "/tf", car.heard["tf"].append, 100)
+        car.answer("fix", "planner", VIEW)
+
+        def roll(x_m):
+            """On a topic that is found only if panoloc's own is not taken for another."""
+            car.time_ns += 2 * 10**7
+            message = live(bag.odometry_record(car.time_ns, x_m, 5.0, 0.0)[2])
+            message.twist.twist.linear.x = 10.0
+            car.send("/wheels", message, 100)
+            car.spin(0.01)
+
+        def stand():
+            roll(100.0)
+            car.shoot("planner", VIEW)
+
+        car.until(lambda: car.heard["odometry"] and car.heard["tf"], stand)
+        roll(100.0)
+        taken_ns = car.time_ns
+        for tick in range(1, 51):
+            roll(100 + 0.2 * tick)
+            if tick == 15:  # a frame that was taken 3 m back
+                now_ns, car.time_ns = car.time_ns, taken_ns
+                car.shoot("planner", VIEW)
+                car.time_ns = now_ns
+                car.until(lambda: stamp_ns(car.heard["result"][-1].header) == taken_ns)
+        last = car.until(lambda: car.at_now("odometry"))[0]
+        driven = [one for one in car.heard["odometry"] if stamp_ns(one.header) > taken_ns]
+        points_m = [point_of(one.pose.pose.position) for one in driven]
+        assert (len(driven), last.header.frame_id, last.child_frame_id) == (50, "map", "base_link")
+        assert np.abs(np.diff(points_m) - 0.2 * AHEAD).max() < 0.035
+        assert abs(points_m[-1] - (HERE_M + 10 * AHEAD)) < 1
+        assert last.pose.covariance[0] > driven[20].pose.covariance[0]
+        assert last.twist.twist.linear.x == 10
+
+        car.until(lambda: stamp_ns(car.heard["tf"][-1].transforms[0].header) > car.time_ns + 19 * 10**7)
+        for message in car.heard["tf"]:
+            transforms.set_transform(message.transforms[0], "test")
+        link = transforms.lookup_transform("map", "odom", Time(nanoseconds=car.time_ns + 10**8)).transform
+        turn = np.exp(1j * math.radians(yaw_deg(link.rotation)))
+        assert abs(point_of(link.translation) + turn * (110 + 5j) - points_m[-1]) < 0.1
+
+        def lose_the_track():
+            car.send("/initialpose", PoseWithCovarianceStamped(header=live(bag.header(0, "map"))))
+            roll(110.0)
+
+        car.until_health("continuous pose", "no track", lose_the_track)
+        assert not car.at_now("odometry")
+        assert stamp_ns(car.heard["tf"][-1].transforms[0].header) < car.time_ns + 2 * 10**8
 
     def test_an_initial_pose_and_a_named_gnss_topic_reach_the_tracker(self):
         car = self.car

@@ -121,6 +121,7 @@ def test_odometry_is_interpolated_round_the_circle_but_not_across_a_silence():
     [
         ("/a/odom /odometry/filtered", "", "/a/odom"),
         ("/wheels", "", "/wheels"),
+        ("/wheels /car/panoloc/odometry", "", "/wheels"),
         ("/a /b", "", None),
         ("/odom", "None", None),
     ],
