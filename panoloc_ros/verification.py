@@ -61,7 +61,7 @@ class VerificationNode(PanolocNode):
 
         self._frame_s = self._fix_s = -math.inf
         self._problem, self._confidence, self._latency_s = "", 0.0, 0.0
-        self._faults: dict[str, str] = {}  # of each camera's set-up
+        self._faults: dict[str, tuple[float, str]] = {}  # of each camera's set-up, at its last frame
         self._listener = HandoffListener(self, self._on_frame, self._on_problem)
         self._diagnostics = Diagnostics(self)
         self.every(1.0, self._report)
@@ -103,9 +103,8 @@ class VerificationNode(PanolocNode):
             if moment:
                 self._odometry.pose.correct(moment, fix)
             self._frame_s, self._problem, self._confidence = time.monotonic(), "", fix.confidence
-            self._faults = self._faults | {
-                frame.camera: fix.problem
-            }  # a copy, which the report may be reading
+            # A copy, because the report may be reading it.
+            self._faults = self._faults | {frame.camera: (self._frame_s, fix.problem)}
             self._publish_poses(frame.header, fix)
             self._publish_details(frame, fix, watch)
         except PanolocError as error:
@@ -146,7 +145,7 @@ class VerificationNode(PanolocNode):
         self._frame_s, self._problem = time.monotonic(), f"bad input: {problem}"
 
     def _set_ups(self) -> dict[str, Health]:
-        return {f"set-up of {camera}": _of_fault(fault) for camera, fault in self._faults.items()}
+        return {f"set-up of {camera}": _of_fault(fault) for camera, (_, fault) in self._faults.items()}
 
     def _health(self) -> Health:
         now_s = time.monotonic()
@@ -156,8 +155,9 @@ class VerificationNode(PanolocNode):
         if self._problem:
             return Health(ERROR, self._problem)
         if now_s - self._fix_s > SILENCE_S:
-            if fault := next(filter(None, self._faults.values()), ""):
-                return _of_fault(fault)
+            for seen_s, fault in self._faults.values():
+                if fault and now_s - seen_s <= SILENCE_S:  # a camera that has gone explains nothing
+                    return _of_fault(fault)
             return Health(WARN, "off the map: no recent frame matches it well enough for a fix", values)
         if self._latency_s > self._config.max_latency_s:
             return Health(WARN, f"too slow: {self._latency_s:.2f} s from image to fix", values)

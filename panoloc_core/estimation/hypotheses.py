@@ -40,6 +40,7 @@ class HypothesisParams:
     # What few matches add to the sigmas of a solved height and tilt, which the solver's priors hold in.
     doubt_up_m: float = 0.5
     doubt_tilt_deg: float = 2.0
+    least_up_m: float = 0.35  # right under a panorama, a height leans toward that panorama's
 
 
 PARAMS = HypothesisParams()
@@ -168,7 +169,7 @@ def height_and_tilt(pose: Hypothesis) -> HeightAndTilt | None:
     variances, doubt = solution.covariance.diagonal(), _doubt(solution)
     return HeightAndTilt(
         float(solution.position_m[2]),
-        math.hypot(math.sqrt(variances[2]), PARAMS.doubt_up_m * doubt),
+        math.hypot(math.sqrt(variances[2]), PARAMS.doubt_up_m * doubt, PARAMS.least_up_m),
         solution.enu_from_level,
         math.hypot(math.degrees(math.sqrt(variances[3:5].max())), PARAMS.doubt_tilt_deg * doubt),
     )

@@ -157,7 +157,7 @@ class TestVehicle(unittest.TestCase):
         covariance = np.reshape(pose.pose.covariance, (6, 6))
         assert (covariance[:2, :2] == ellipse).all()
         assert (covariance.diagonal()[2:] * own.independence < (9, 0.01, 0.01, 0.01)).all()
-        assert pose.pose.pose.position.z == pytest.approx(-PANORAMA_HEIGHT_M, abs=0.3)
+        assert pose.pose.pose.position.z == own.solved.z_m == pytest.approx(-PANORAMA_HEIGHT_M, abs=0.7)
         assert (
             min(math.dist(tuple(p), east_north) for p in read_points(candidates, ["x", "y"]).tolist()) < 0.1
         )
@@ -301,7 +301,7 @@ class TestVehicle(unittest.TestCase):
             meta = writer.draft / "meta.json"
             meta.write_text(meta.read_text().replace("0016.jpg", "renamed.jpg"))
             writer.publish()
-        car.until(lambda: "renamed.jpg" in str(car.heard["result"][-1]), lambda: car.shoot("anew", VIEW))
+        car.until(lambda: "renamed.jpg" in str(car.heard["result"][-1:]), lambda: car.shoot("anew", VIEW))
 
     def test_odometry_moves_the_tracked_pose_but_makes_no_fix(self):
         car, blind = self.car, np.zeros_like(VIEW)
@@ -371,8 +371,9 @@ class TestVehicle(unittest.TestCase):
         assert abs(point_of(link.translation) + turn * (110 + 5j) - points_m[-1]) < 0.1
 
         def lose_the_track():
-            car.send("/initialpose", PoseWithCovarianceStamped(header=live(bag.header(0, "map"))))
+            car.send("/coarse", live(bag.truth_record(car.time_ns, 48.0, 8.0)[2]))
             roll(110.0)
+            car.shoot("planner", VIEW)
 
         car.until_health("continuous pose", "no track", lose_the_track)
         assert not car.at_now("odometry")
@@ -381,6 +382,8 @@ class TestVehicle(unittest.TestCase):
     def test_an_initial_pose_and_a_named_gnss_topic_reach_the_tracker(self):
         car = self.car
         car.mount("hinted")
+        car.answer("fix", "hinted", VIEW)
+        car.time_ns -= 2 * bag.PERIOD_NS  # a clock that is set back drops the earlier tests' belief
         car.answer("fix", "hinted", VIEW)
         elsewhere = PoseWithCovarianceStamped(header=live(bag.header(0, "map")))
         elsewhere.pose.pose.position.x = 900.0
