@@ -1,13 +1,14 @@
-"""Does a plain Kalman filter that fuses every fix keep the truth in its 95% ellipse? Does the continuous pose?
+"""Does a plain Kalman filter of every fix keep the truth in its 95% ellipse? Does the continuous pose?
 
     python scripts/compare_kalman.py DEMO/map town
-    python scripts/compare_kalman.py MAP BAG|TABLE.csv [--hfov 62] [--speed 8] [--map-sigma 0.2]
+    python scripts/compare_kalman.py MAP BAG|TABLE.csv [--hfov 62] [--speed 8] [--map-sigma 0.2] [--shift]
 
 `town` renders a noisy 60° camera at 15 Hz in the demo's town, which stands, drives, is blind for a while, and
 stands again. Each cell is the share of frames, first with the fixes' own covariances, then with those of the
-`pose` topic. To park a recording, each of its fixes is repeated for a minute, so that it shares all its error.
+`pose` topic. To park a recording, each of its fixes is repeated for a minute, with the same error.
 
 `--speed` stamps the frames anew, by the distance between them. `--map-sigma` replaces the map's own error.
+`--shift` moves the truth by the fixes' median error, where it and the map come from different surveys.
 """
 
 import math
@@ -31,7 +32,7 @@ from panoloc_core.town.render import OVERCAST
 from panoloc_core.tracking.independence import Independence
 
 CAMERA_HZ, ODOMETRY_HZ, LATENCY_S = 15, 50, 0.2
-SPEED_MPS, STANDING_S, PARKED_S = 8, 10, 60
+SPEED_MPS, CORNER_MPS, STANDING_S, PARKED_S = 8, 4, 10, 60
 BLIND_M = (110, 170)  # of the town's drive
 
 
@@ -151,22 +152,27 @@ def follow(samples):
     return np.array(scores), len(scores) / len(times_s), max(corrections_m)
 
 
-def town_samples(localizer, driven_m=230):
-    town, step_m = Town.generate(3, 2), SPEED_MPS / CAMERA_HZ
-    stations = drive_stations(town, step_m / 10)[: round(10 * driven_m / step_m)]
-    odometry = np.array(drifting_odometry(stations, drift_deg=0.02 * step_m / 10))  # 2° in 100 m
-    # It gathers speed, and brakes, at 2 m/s².
-    rows, camera = [0] * (STANDING_S * CAMERA_HZ), dashcam.Dashcam(town, OVERCAST, pitch_deg=2)
-    while rows[-1] < len(stations) - 1:
-        from_end_m = (min(rows[-1], len(stations) - 1 - rows[-1]) + 1) * step_m / 10
-        rows.append(
-            min(rows[-1] + round(10 * min(math.sqrt(4 * from_end_m) / SPEED_MPS, 1)), len(stations) - 1)
-        )
-    rows += rows[-1:] * (STANDING_S * CAMERA_HZ)
+def town_rows(stations, step_m):
+    """The station of each frame. Speed changes by up to 2 m/s², and corners are taken at a third of g."""
+    turns_rad = np.abs(np.diff(np.unwrap(np.radians([at.heading_deg for at in stations])), append=0))
+    limits = np.where(turns_rad > 1e-6, CORNER_MPS, SPEED_MPS) ** 2.0
+    limits[[0, -1]] = 0.01
+    along_m = step_m * np.arange(len(stations))
+    speeds_mps = np.sqrt((limits + 2 * 2 * np.abs(along_m - along_m[:, None])).min(axis=1))
+    arrivals_s = STANDING_S + np.cumsum(step_m / speeds_mps)
+    times_s = np.arange(0, arrivals_s[-1] + STANDING_S, 1 / CAMERA_HZ)
+    return np.searchsorted(arrivals_s, times_s).clip(max=len(stations) - 1).tolist()
+
+
+def town_samples(localizer, driven_m=230, step_m=0.1):
+    town = Town.generate(3, 2)
+    stations = drive_stations(town, step_m)[: round(driven_m / step_m)]
+    odometry = np.array(drifting_odometry(stations, drift_deg=0.02 * step_m))  # 2° in 100 m
+    rows, camera = town_rows(stations, step_m), dashcam.Dashcam(town, OVERCAST, pitch_deg=2)
     for number, row in enumerate(track(rows, "Localizing", len(rows))):
         at, moment = stations[row], Moment(number / CAMERA_HZ, tuple(odometry[row].tolist()))
         rgb = camera.shoot(at, (0, number))
-        if BLIND_M[0] < row * step_m / 10 < BLIND_M[1]:
+        if BLIND_M[0] < row * step_m < BLIND_M[1]:
             rgb = np.random.default_rng(number).integers(0, 256, rgb.shape, np.uint8)
         true_m = localizer.map.datum.to_enu(to_ecef(*DATUM.to_geodetic(at.east_m, at.north_m)))
         yield Sample(moment, localizer.localize(rgb, dashcam.CAMERA, moment=moment), true_m)
@@ -184,6 +190,11 @@ def recorded_samples(localizer, path, hfov, speed_mps):
         fix = localizer.localize(frame.load(), frame.camera, moment=moment)
         if truth:
             yield Sample(moment, fix, true_m)
+
+
+def shifted(samples):
+    errors_m = [(one.fix.x_m, one.fix.y_m) - one.true_m for one in samples if one.fix.status == "fix"]
+    return [replace(one, true_m=one.true_m + np.median(errors_m, axis=0)) for one in samples]
 
 
 def print_row(title, *runs):
@@ -221,12 +232,14 @@ def main(
     hfov: float | None = None,
     speed: float | None = None,
     map_sigma: float | None = None,
+    shift: bool = False,
 ):
     localizer = Localizer.open(map_path)
     if map_sigma:
         localizer.map.database.poses["sigma_m"] = map_sigma
     is_town = str(drive) == "town"
-    report(list(town_samples(localizer) if is_town else recorded_samples(localizer, drive, hfov, speed)))
+    samples = list(town_samples(localizer) if is_town else recorded_samples(localizer, drive, hfov, speed))
+    report(shifted(samples) if shift else samples)
 
 
 if __name__ == "__main__":

@@ -18,8 +18,8 @@ from panoloc_core.estimation.hypotheses import Hypothesis, blended, find_hypothe
 from panoloc_core.estimation.measurements import ON_MAP_PRIOR, Likelihood, PoseMeasurement, sigma_to_cover
 from panoloc_core.estimation.reranking import ScoredCandidates, token_agreement
 from panoloc_core.estimation.retrieval import RIGHT_WITHIN_M, Retrieval
-from panoloc_core.geometry.ellipses import ROUND, shape_of
-from panoloc_core.geometry.geodesy import distance_m, shifted
+from panoloc_core.geometry.ellipses import scatter, shape_of
+from panoloc_core.geometry.geodesy import distance_m, offsets_enu_m, shifted
 from panoloc_core.geometry.mounting import Placement
 from panoloc_core.geometry.rotations import wrap_deg
 from panoloc_core.maps.database import PanoramaDatabase
@@ -163,9 +163,18 @@ class Estimate:
             sigma_deg,
             camera.candidate,
             camera.inliers,
-            shape_of(camera.solved_with[1].covariance[:2, :2]) if camera.solved_with else ROUND,
+            self._shape(camera, chosen, shares),
             height_and_tilt(camera),
         )
+
+    def _shape(self, camera: Hypothesis, chosen: int, shares: Array) -> Array:
+        """A pose errs toward the other hypotheses of its place, however unlikely they are.
+
+        On real frames, they foretell the error's direction better than the solver's own covariance does.
+        """
+        offsets_m = offsets_enu_m(camera.ecef_m, self.frame.ecef_m)[:, :2]
+        nearby = shares * (self.frame.apart_m[chosen] <= RIGHT_WITHIN_M)
+        return shape_of(scatter(offsets_m, nearby / (nearby.sum() + 1e-300)))
 
     def likelihood(self) -> Likelihood:
         frame, model, volume = self.frame, self.calibration.drive, self.database.pose_volume

@@ -36,7 +36,7 @@ class PoseMeasurement:
     sigma_deg: float
     candidate: int  # the one that speaks most for it
     inliers: int
-    shape: Array  # (2, 2) of its ellipse
+    shape: Array  # (2, 2) of its ellipse, as far as its frame tells
     height_and_tilt: HeightAndTilt | None
 
 

@@ -12,6 +12,7 @@ from panoloc_core.arrays import Array
 from panoloc_core.fix import Covariance
 
 ROUND = np.eye(2)
+_NOTHING_M2 = 1e-9
 
 
 def sigma_of(covariance: Array) -> float:
@@ -20,7 +21,9 @@ def sigma_of(covariance: Array) -> float:
 
 
 def shape_of(covariance: Array) -> Array:
-    return np.asarray(covariance / sigma_of(covariance) ** 2)
+    """Round, where the covariance is next to nothing."""
+    padded = covariance + _NOTHING_M2 * ROUND
+    return np.asarray(padded / sigma_of(padded) ** 2)
 
 
 def scatter(offsets_m: Array, weights: Array) -> Array:

@@ -11,8 +11,8 @@ from panoloc_core.estimation.reranking import ScoredCandidates
 from panoloc_core.estimation.retrieval import Retrieval
 from panoloc_core.fix import Covariance, Fix, Solved, Tracked
 from panoloc_core.geometry.camera import Camera
-from panoloc_core.geometry.ellipses import ROUND, as_tuples
-from panoloc_core.geometry.geodesy import distance_m, from_ecef, to_ecef
+from panoloc_core.geometry.ellipses import ROUND, as_tuples, shape_of
+from panoloc_core.geometry.geodesy import distance_m, from_ecef, offsets_enu_m, to_ecef
 from panoloc_core.geometry.mounting import Placement
 from panoloc_core.geometry.rotations import attitudes_deg, level_from_camera, wrap_deg
 from panoloc_core.maps.map import Map
@@ -20,6 +20,10 @@ from panoloc_core.tracking.posterior import Posterior, TrackedPose
 
 MOST_PLACES = 100
 _NEAREST, _NEAR_M = 4, 100.0  # a pose rests on the landmarks of about two panoramas each way
+_OF_A_STREET = 6  # panoramas, which show which way it runs
+# A fix's ellipse is a mix of the street's shape, its frame's, and a circle. The shares were chosen on London
+# and Paris. The circle's keeps the long axis within 4.4 times the short one.
+_STREET_SHARE, _FRAME_SHARE = 0.45, 0.45
 
 
 class Publisher:
@@ -66,7 +70,7 @@ class Publisher:
             code=[] if retrieval.code is None else retrieval.code.astype(float).round(3).tolist(),
             x_m=x_m,
             y_m=y_m,
-            covariance_m2=self._covariance(pose, pose.sigma_m, map_sigma_m),
+            covariance_m2=_covariance(self._fix_shape(pose), pose.sigma_m, map_sigma_m),
             solved=solved,
         )
 
@@ -86,7 +90,7 @@ class Publisher:
             confidence,
             x_m,
             y_m,
-            self._covariance(pose, sigma_m, map_sigma_m),
+            _covariance(self._tracked_shape(pose), sigma_m, map_sigma_m),
         )
 
     def places(self, code: Array | None, posterior: Posterior | None) -> dict[str, float]:
@@ -104,10 +108,23 @@ class Publisher:
             )  # -1 is none
         return cells.most_likely(chances, MOST_PLACES)
 
-    def _covariance(
-        self, pose: PoseMeasurement | TrackedPose, sigma_m: float, map_sigma_m: float
-    ) -> Covariance:
-        return as_tuples(sigma_m**2 * pose.shape + map_sigma_m**2 * ROUND)
+    def _fix_shape(self, pose: PoseMeasurement) -> Array:
+        street, own = _STREET_SHARE * self._street_near(pose.ecef_m), _FRAME_SHARE * pose.shape
+        return np.asarray(street + own + (1 - _STREET_SHARE - _FRAME_SHARE) * ROUND)
+
+    def _tracked_shape(self, pose: TrackedPose) -> Array:
+        """The filter takes each frame's error for round. The rounder its own shape, the less it knows."""
+        share = _STREET_SHARE * np.linalg.det(pose.shape)
+        return np.asarray(share * self._street_near(pose.ecef_m) + (1 - share) * pose.shape)
+
+    def _street_near(self, ecef_m: Array) -> Array:
+        """The shape in which the nearest panoramas lie: a line along a street, and rounder at a junction."""
+        database = self._map.database
+        nearest = database.nearness.within(ecef_m, _NEAR_M)[:_OF_A_STREET]
+        if not len(nearest):
+            return ROUND
+        offsets_m = offsets_enu_m(ecef_m, database.ecef_m[nearest])[:, :2]
+        return shape_of(np.cov(offsets_m.T, bias=True))
 
     def _solved(self, pose: PoseMeasurement, camera: Camera) -> Solved | None:
         if not (found := pose.height_and_tilt):
@@ -139,3 +156,8 @@ class Publisher:
 
     def _sigmas(self, sigma_m: float, sigma_deg: float, map_sigma_m: float) -> tuple[float, float]:
         return math.hypot(sigma_m, map_sigma_m), math.hypot(sigma_deg, self._map_sigma_deg)
+
+
+def _covariance(shape: Array, sigma_m: float, map_sigma_m: float) -> Covariance:
+    """The map's own error is round."""
+    return as_tuples(sigma_m**2 * shape + map_sigma_m**2 * ROUND)

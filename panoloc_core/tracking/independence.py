@@ -16,7 +16,9 @@ from panoloc_core.tracking.travel import TRAVEL, ViewMemory
 
 @dataclass(frozen=True)
 class IndependenceParams:
-    error_length_m: float = 30.0
+    # Against the map, London's errors have lost half of their correlation after 10 m, and all after 20 m.
+    # A longer length makes a filter lean on its own motion model for longer, and gained no coverage.
+    error_length_m: float = 10.0
     new_view_m: float = 4.0  # about how far a camera drives until its view is wholly new
     # A filter whose own uncertainty grows with time needs a little even while the vehicle stands. Those
     # weights fall off as 1 / time, and add up to 0.3 in the first minute, and to 1.2 in an hour.
