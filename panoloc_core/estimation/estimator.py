@@ -14,11 +14,12 @@ from panoloc_core.estimation.areas import SearchArea, area_candidates
 from panoloc_core.estimation.correspondences import RecordsOf
 from panoloc_core.estimation.evidence import FrameHypotheses, answer_evidence
 from panoloc_core.estimation.fusion import fused, with_scenes
-from panoloc_core.estimation.hypotheses import Hypothesis, blended, find_hypotheses
+from panoloc_core.estimation.hypotheses import Hypothesis, blended, find_hypotheses, height_and_tilt
 from panoloc_core.estimation.measurements import ON_MAP_PRIOR, Likelihood, PoseMeasurement, sigma_to_cover
 from panoloc_core.estimation.reranking import ScoredCandidates, token_agreement
 from panoloc_core.estimation.retrieval import RIGHT_WITHIN_M, Retrieval
-from panoloc_core.geometry.geodesy import distance_m, shifted
+from panoloc_core.geometry.ellipses import scatter, shape_of
+from panoloc_core.geometry.geodesy import distance_m, offsets_enu_m, shifted
 from panoloc_core.geometry.mounting import Placement
 from panoloc_core.geometry.rotations import wrap_deg
 from panoloc_core.maps.database import PanoramaDatabase
@@ -155,8 +156,25 @@ class Estimate:
         sigma_m = math.sqrt(max(scale_m * camera.spread_m, least_sigma_m) ** 2 + swing_m**2 / 2)
         position_m = shifted(camera.ecef_m, -offset_m)
         return PoseMeasurement(
-            position_m, heading_deg, camera.heading_deg, sigma_m, sigma_deg, camera.candidate, camera.inliers
+            position_m,
+            heading_deg,
+            camera.heading_deg,
+            sigma_m,
+            sigma_deg,
+            camera.candidate,
+            camera.inliers,
+            self._shape(camera, chosen, shares),
+            height_and_tilt(camera),
         )
+
+    def _shape(self, camera: Hypothesis, chosen: int, shares: Array) -> Array:
+        """A pose errs toward the other hypotheses of its place, however unlikely they are.
+
+        On real frames, they foretell the error's direction better than the solver's own covariance does.
+        """
+        offsets_m = offsets_enu_m(camera.ecef_m, self.frame.ecef_m)[:, :2]
+        nearby = shares * (self.frame.apart_m[chosen] <= RIGHT_WITHIN_M)
+        return shape_of(scatter(offsets_m, nearby / (nearby.sum() + 1e-300)))
 
     def likelihood(self) -> Likelihood:
         frame, model, volume = self.frame, self.calibration.drive, self.database.pose_volume
