@@ -29,7 +29,9 @@ def ransac_pose(bearings: Array, points_m: Array, height_m: float, tolerance_rad
         _, down_m, ahead_m = (projections @ homogeneous[chosen].swapaxes(1, 2)).swapaxes(0, 1)
         pitches_rad = np.mean(np.arctan(image[chosen, 1]) - np.arctan(down_m / ahead_m), axis=1)
         distances_m = np.linalg.norm(projections[:, :, 3], axis=1)
-        likely = (ahead_m > 0).all(axis=1) & (np.abs(pitches_rad) < _STEEPEST_RAD) & (distances_m < _FARTHEST_M)
+        likely = (
+            (ahead_m > 0).all(axis=1) & (np.abs(pitches_rad) < _STEEPEST_RAD) & (distances_m < _FARTHEST_M)
+        )
     if not likely.any():
         return None
     projections = _pitched(projections[likely], pitches_rad[likely])
