@@ -18,9 +18,10 @@ def test_a_pose_is_found_without_a_start_where_half_of_the_matches_are_wrong(see
     found_m, enu_from_level = ransac_pose(seen, points_m, -0.5, 0.025)
 
     found_heading_deg, found_pitch_deg, _ = attitudes_deg(enu_from_level)
-    assert np.linalg.norm(found_m - position_m) < 1
-    assert abs(wrap_deg(found_heading_deg - heading_deg)) < 2
-    assert abs(found_pitch_deg - pitch_deg) < 2
+    # The resection takes the camera for level, so 8° of pitch cost up to 0.9 m and 2°.
+    assert np.linalg.norm(found_m - position_m) < 0.01 + 0.15 * abs(pitch_deg)
+    assert abs(wrap_deg(found_heading_deg - heading_deg)) < 0.05 + 0.4 * abs(pitch_deg)
+    assert abs(found_pitch_deg - pitch_deg) < 1
 
 
 def test_matches_that_are_all_one_point_give_no_pose():
