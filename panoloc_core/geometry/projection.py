@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -64,7 +65,9 @@ class System:
         self.in_degrees = self._crs.is_geographic
         self.unit, self.unit_m = axes[0].unit_name, axes[0].unit_conversion_factor
         self.north_first = not self.in_degrees and axes[0].name.lower() == "northing"
-        self._area, self._is_utm = self._crs.area_of_use, bool(self._crs.utm_zone)
+        self._area = self._crs.area_of_use
+        zone = re.match(r"\d+", self._crs.utm_zone or "")
+        self.utm_zone = int(zone[0]) if zone else None
         # On its own datum, but in degrees from Greenwich, as areas of use are.
         ellipsoid = self._crs.geodetic_crs.ellipsoid
         assert ellipsoid
@@ -87,7 +90,7 @@ class System:
             return False
         if not (area := self._area):
             return True
-        margin_deg = _BEYOND_UTM_ZONE_DEG if self._is_utm else _BEYOND_AREA_DEG
+        margin_deg = _BEYOND_UTM_ZONE_DEG if self.utm_zone else _BEYOND_AREA_DEG
         width_deg = (area.east - area.west) % 360 or 360  # it may cross the antimeridian
         return (
             area.south - _BEYOND_AREA_DEG <= latitude <= area.north + _BEYOND_AREA_DEG

@@ -56,6 +56,8 @@ def parse_lengths(cells: list[tuple[str, str]], expect_decimal_commas: bool) -> 
     grouping = {one["mark"] for one in groupings if one and (one["rest"] or one["more"])}
     shown = {mark for text, one in zip(texts, groupings, strict=True) if not one for mark in text}
     decimal = shown & {",", "."} or ({",", "."} if expect_decimal_commas else {"."})
+    if expect_decimal_commas and shown and not shown & {",", "."}:  # 1.200 beside 350 may well be whole
+        decimal = set()
     numbers = []
     for (where, written), text, grouped in zip(cells, texts, groupings, strict=True):
         mark = grouped["mark"] if grouped else ""

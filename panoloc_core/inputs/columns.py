@@ -82,6 +82,7 @@ class Columns:
     meanings: dict[str, Meaning]
     problems: dict[str, str]  # why a quantity cannot be had. Only a command that needs it stops
     passed_over: list[str]  # the titles that look like a position or a heading, and are not read
+    unknown: list[str]  # the other titles with numbers under them
     projection: Projection | None = None  # of the eastings and northings that the positions were given as
 
 
@@ -131,12 +132,15 @@ def describe_columns(header: list[str], found: dict[str, int], body: list[list[s
         column: f"column {titles[column]!r} {one.problem}" for column, one in meanings.items() if one.problem
     }
 
-    passed_over: list[str] = []
-    suspects: dict[
-        str, dict[str, str]
-    ] = {}  # for each quantity, the titles that may hold it and their problem
+    passed_over, unknown = list[str](), list[str]()
+    suspects: dict[str, dict[str, str]] = {}  # by quantity, the titles that may hold it and their problem
+    has_initials = {"e", "n"} <= {title.strip().lower() for title in header}  # "n" alone is a count
     for index, title in enumerate(map(str.strip, header)):
-        if index in found.values() or not (like := lookalike(title)):
+        if index in found.values():
+            continue
+        if not (like := lookalike(title)) or (title.lower() in ("e", "n") and not has_initials):
+            if title and _has_cell_like(A_NUMBER, body, index):
+                unknown.append(title)
             continue
         passed_over.append(title)
         if like.evidence and _has_cell_like(like.evidence, body, index):
@@ -148,7 +152,7 @@ def describe_columns(header: list[str], found: dict[str, int], body: list[list[s
     for quantity, columns in (("latitude", ("latitude", "longitude")), ("heading", ("heading",))):
         if quantity in suspects and not all(column in titles for column in columns):
             problems |= dict.fromkeys(columns, _refusal(suspects[quantity]))
-    return Columns(titles, meanings, problems, passed_over)
+    return Columns(titles, meanings, problems, passed_over, unknown)
 
 
 def _refusal(problems: dict[str, str]) -> str:

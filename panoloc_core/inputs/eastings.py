@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -13,7 +14,7 @@ from panoloc_core.geometry.rotations import wrap_deg
 from panoloc_core.inputs.angles import parse_degrees, parse_lengths
 from panoloc_core.inputs.columns import ANY_TABLE, find_columns
 from panoloc_core.inputs.rows import BLANKS
-from panoloc_core.inputs.titles import Axis, grid_axis, grid_turn, stated_unit_m
+from panoloc_core.inputs.titles import Axis, grid_axis, grid_turn, stated_unit_m, words
 
 log = logging.getLogger(__name__)
 
@@ -81,6 +82,11 @@ def rewrite_in_degrees(sheet: Sheet, georeference: Georeference) -> Projection |
         return None
 
     numbers = _read_points(sheet, axes)
+    if lines := [line for column in in_degrees for line in sheet.cells(column) if line not in numbers]:
+        raise PanolocError(
+            f"{sheet.path}, line {min(lines)}: it has its position only in degrees, which --crs passes over; "
+            "give all positions in one way"
+        )
     with about(sheet.path):
         projection, points = _choose(sheet, axes, numbers, georeference)
     east, north = (sheet.header[column].strip() for column, _ in axes)
@@ -177,6 +183,8 @@ def _in_system(
 ) -> tuple[Projection, dict[int, Point]]:
     if not system.in_degrees:
         _check_units(sheet, system, axes, points)
+    if system.utm_zone:
+        _check_zone(sheet, system)
     swapped = {line: (y, x) for line, (x, y) in points.items()}
 
     def fits(some: dict[int, Point]) -> bool:
@@ -222,6 +230,18 @@ def _check_units(
     middle = _middle(points)
     if max(map(abs, middle)) <= 180 and 0 < max(math.dist(one, middle) for one in points.values()) < 1:
         raise PanolocError("the positions look like degrees; name their columns latitude and longitude")
+
+
+def _check_zone(sheet: Sheet, system: System) -> None:
+    """The numbers of one UTM zone are as valid in any other."""
+    for column, title in enumerate(sheet.header):
+        if words(title) - {"utm", "number"} == {"zone"}:
+            for line, text in sheet.cells(column).items():
+                if (zone := re.match(r"\d+", text)) and int(zone[0]) != system.utm_zone:
+                    raise PanolocError(
+                        f"line {line} has {text!r} under {title.strip()!r}, but {system.name} is of zone "
+                        f"{system.utm_zone}; give all positions in the zone of --crs"
+                    )
 
 
 def _middle(points: dict[int, Point]) -> Point:

@@ -7,6 +7,7 @@ import math
 import re
 from dataclasses import replace
 from pathlib import Path
+from textwrap import shorten
 
 from panoloc_core.errors import PanolocError, explain
 from panoloc_core.inputs.columns import (
@@ -70,6 +71,14 @@ def log_columns(rows: list[Row], used: tuple[str, ...]) -> None:
         return
     if columns.passed_over:
         log.warning("%s: not using the columns %s", table, ", ".join(map(repr, columns.passed_over)))
+    lacking = [name for name in ("latitude", "longitude", "heading") if name not in columns.titles]
+    if lacking and columns.unknown:  # no list of titles has every language
+        log.warning(
+            "%s: it has no %s column, and these are not understood: %s",
+            table,
+            " or ".join(lacking),
+            shorten(", ".join(map(repr, columns.unknown)), 200),
+        )
     if _look_like_radians(rows):
         log.warning(
             "%s: every heading under %r is within 2π of 0. They are read as degrees; convert them if they "

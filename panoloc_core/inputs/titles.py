@@ -14,8 +14,8 @@ def _set(words: str) -> frozenset[str]:
 
 # The words that name each quantity.
 _QUANTITIES = {
-    "latitude": _set("latitude lat latitud latitudine breitengrad"),
-    "longitude": _set("longitude lon lng long longitud longitudine längengrad"),
+    "latitude": _set("latitude lat lattitude latitud latitudine breitengrad"),
+    "longitude": _set("longitude lon lng long longtitude longitud longitudine längengrad"),
     "heading": _set("heading hdg azimuth azimut bearing direction"),
     "altitude": _set("altitude alt"),
     "pitch": _set("pitch"),
@@ -57,6 +57,7 @@ _OTHER_ZEROS = re.compile(
 
 _AXES = _set("x y tx ty east north easting northing eastings northings")
 _BESIDE_AXES = _GEODETIC | _METRES | _set("point coord coordinate utm ecef enu local map world")
+_OF_OTHER_AXES = _set("km ned")
 _EASTS, _NORTHS = _set("east easting eastings rechtswert"), _set("north northing northings hochwert")
 _OF_GRIDS = _set("grid zone lambert l bng os osgb lv rd gk etrs nad mga us survey")  # as in "X_L93"
 _BESIDE_GRID_AXES = (_BESIDE_AXES - {"ecef"}) | _OF_GRIDS | _METRES | frozenset(_LENGTH_UNITS)
@@ -127,6 +128,7 @@ def words(title: str) -> frozenset[str]:
     """Of "GPSLatitude", "lat_wgs84" and "Longitude (°W)" alike."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", title).lower()
     spaced = re.sub(r"latitude|longitude|heading|azimuth|bearing|yaw|gps|gnss|wgs", r" \g<0> ", spaced)
+    spaced = re.sub(r"\b([xy])(?=coord|pos\b)", r"\1 ", spaced)  # QGIS writes "xcoord"
     return frozenset(re.findall(r"[^\W\d_]+|\d+", spaced.replace("\N{MASCULINE ORDINAL INDICATOR}", " ")))
 
 
@@ -201,7 +203,7 @@ def lookalike(title: str) -> Lookalike | None:
         return Lookalike("heading", "", None)
     if said & (_QUANTITIES["latitude"] | _QUANTITIES["longitude"]) or "hemisphere" in said:
         return Lookalike("latitude", f"may not be the camera's position in degrees; {_AS_POSITION}")
-    if (said & _AXES and said <= _AXES | _BESIDE_AXES) or (len(title) > 1 and grid_axis(title)):
+    if (said & _AXES and said <= _AXES | _BESIDE_AXES | _OF_OTHER_AXES) or grid_axis(title):
         return Lookalike("latitude", f"may be in metres or in degrees; {_AS_POSITION}, {_AS_EASTINGS}")
     if said & _PAIRS and said <= _PAIRS | _BESIDE_AXES:
         return Lookalike("latitude", f"may hold a position in either order; {_AS_POSITION}", _TWO_DECIMALS)

@@ -47,6 +47,7 @@ def pose(folder, titles, cells):
         ("lat;lon;Heading (relative to true north)", "47.62;-122.35;90"),
         ("lat_wgs84;lon_wgs84;true_heading", "47.62;-122.35;90"),
         ("decimalLatitude;decimalLongitude;cameraHeading", "47.62;-122.35;90"),
+        ("lattitude;longtitude;heading", "47.62;-122.35;90"),
         ("gpslat;gpslon;compass_heading", "47.62;-122.35;90"),
         ("EXIF:GPSLatitude;Composite:GPSLongitude;XMP-GPano:PoseHeadingDegrees", "47.62;-122.35;90"),
         ("lat;lat_dir;lon;lon_dir;heading", "47.62;N;122.35;W;90"),
@@ -85,6 +86,10 @@ def test_a_magnetic_heading_is_turned_to_true_north(tmp_path, titles, cells):
     [
         ("Y;X;heading", "47.62;-122.35;90", "'Y' and 'X'.*named latitude and longitude"),
         ("Easting;Northing;heading", "548000;5274000;90", "'Easting' and 'Northing'"),
+        ("E;N;heading", "548000;5274000;90", "'E' and 'N'"),
+        ("xcoord;ycoord;heading", "-122.35;47.62;90", "'xcoord' and 'ycoord'"),
+        ("x (km);y (km);heading", "548;5274;90", r"'x \(km\)' and"),
+        ("x_ned;y_ned;heading", "1;2;90", "'x_ned' and 'y_ned'"),
         ("pos_x;pos_y;heading", "1;2;90", "'pos_x' and 'pos_y'"),
         ("geometry;heading", "POINT (-122.35 47.62);90", "'geometry'"),
         ("start_lat;start_lon;heading", "47.62;-122.35;90", "'start_lat' and 'start_lon'"),
@@ -131,7 +136,9 @@ def test_a_column_that_only_sounds_like_a_heading_leaves_it_to_the_file(tmp_path
     assert pose(tmp_path, f"lat;lon;{title}", f"47.62;-122.35;{cell}") == (47.62, -122.35, 99)
 
 
-@pytest.mark.parametrize(("title", "cell"), [("location", "12 High Street"), ("XResolution", "72")])
+@pytest.mark.parametrize(
+    ("title", "cell"), [("location", "12 High Street"), ("XResolution", "72"), ("n", "7")]
+)
 def test_a_column_that_only_sounds_like_a_position_leaves_it_to_the_file(tmp_path, title, cell):
     assert pose(tmp_path, f"heading;{title}", f"90;{cell}") == (47, -122, 90)
 
@@ -141,6 +148,15 @@ def test_the_log_names_the_columns_used_and_passed_over(tmp_path, caplog):
     pose(tmp_path, "lat_wgs84;longitude;heading;yaw;notes", "47.62;-122.35;90;1;dry")
     assert "using the columns image, 'lat_wgs84' as latitude, longitude, heading\n" in caplog.text
     assert "not using the columns 'yaw'\n" in caplog.text
+
+
+def test_numbers_under_unknown_titles_are_named_if_a_part_of_the_pose_is_missing(tmp_path, caplog):
+    pose(tmp_path, "lat;lon;heading;speed", "47.62;-122.35;90;3")
+    assert not caplog.text
+    pose(tmp_path, "Breite;Länge;heading;notes", "47.62;-122.35;90;dry")
+    assert "no latitude or longitude column, and these are not understood: 'Breite', 'Länge'\n" in caplog.text
+    pose(tmp_path, "lat;lon;cap", "47.62;-122.35;90")
+    assert "no heading column, and these are not understood: 'cap'" in caplog.text
 
 
 @pytest.mark.parametrize(("last", "warns"), [(3.1, True), (31, False)])

@@ -1,6 +1,8 @@
 """Bags as a recorder leaves them that was killed or lost power."""
 
+import errno
 import gc
+import os
 import shutil
 import sqlite3
 import struct
@@ -12,6 +14,7 @@ from hypothesis import given, settings
 from hypothesis.strategies import booleans, floats
 from rosbags.rosbag2 import CompressionMode, StoragePlugin
 
+from panoloc_core import PanolocError
 from panoloc_core.inputs.bags.bag import Bag, DamagedBagError
 from panoloc_core.inputs.bags.files import is_bag
 from panoloc_core.town import bag
@@ -224,3 +227,52 @@ def test_messages_in_a_write_ahead_log_are_read(tmp_path):
         recorder.execute("INSERT INTO messages (topic_id, timestamp, data) VALUES (1, ?, ?)", row)
         shutil.copytree(file.parent, tmp_path / "left")
     assert numbers_in(tmp_path / "left") == [0, 1, 2]
+
+
+def test_a_mended_copy_beside_the_cut_file_doubles_no_message(tmp_path):
+    at_once = [
+        (topic, bag.START_NS + number // 2, one) for number, (topic, _, one) in enumerate(records(range(4)))
+    ]
+    mended = write_ros1(tmp_path / "drive.bag", at_once)  # as `rosbag fix` writes it
+    (tmp_path / "drive.bag.active").write_bytes(as_while_recording(mended)[:-50_000])
+    assert [image.header.stamp.nanosec for image in Bag(tmp_path).messages(TOPIC)] == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("cut", [0, 1])
+def test_the_files_that_are_open_do_not_grow_with_the_splits(tmp_path, monkeypatch, cut):
+    monkeypatch.setattr("panoloc_core.inputs.bags.bag._MOST_KEPT_OPEN", 2)
+    (folder := tmp_path / "bag").mkdir()
+    for number in range(12):
+        file = written(tmp_path / f"{number}", list(StoragePlugin)[number % 2], [number])
+        file = file.rename(folder / f"bag_{number}{file.suffix}")
+        os.truncate(file, file.stat().st_size + cut)
+    before = len(os.listdir("/dev/fd"))
+    opened = [len(os.listdir("/dev/fd")) - before for _ in Bag(folder).records([TOPIC])]
+    assert max(opened) <= 3
+    assert numbers_in(folder) == list(range(12))
+
+
+def test_damage_in_a_finished_file_without_an_index_is_named(tmp_path, caplog):
+    data = bytearray((file := written(tmp_path / "bag")).read_bytes())
+    offset, chunks = 8, []
+    while (opcode := data[offset]) != 0x02:  # the footer
+        chunks += [offset] * (opcode == 0x06)
+        data[offset] = 0x80 if opcode == 0x08 else opcode  # readers pass over what was a chunk's index
+        offset += 9 + struct.unpack_from("<Q", data, offset + 1)[0]
+    file.write_bytes(data)
+    assert numbers_in(file) == list(range(COUNT))
+    assert not caplog.text
+    data[chunks[-1] : chunks[-1] + 4096] = bytes(4096)
+    file.write_bytes(data)
+    with pytest.raises(DamagedBagError, match="8 messages are damaged"):
+        list(Bag(file).records([TOPIC]))
+
+
+def test_a_full_temporary_folder_is_named(tmp_path, monkeypatch):
+    def fill(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    file = write_ros2(tmp_path / "bag", records([0]), compression=CompressionMode.FILE)
+    monkeypatch.setattr("panoloc_core.inputs.bags.bag.decompressed", fill)
+    with pytest.raises(PanolocError, match=r"no room to unpack.*TMPDIR"):
+        Bag(file)

@@ -1,5 +1,6 @@
 """H.264 and H.265 in bags."""
 
+import logging
 import sqlite3
 from contextlib import closing, suppress
 from functools import cache
@@ -80,10 +81,13 @@ def test_each_picture_has_its_own_stamp_and_can_be_loaded_later(tmp_path, stream
     assert all(frame.camera.placement and frame.moment.time_s == frame.stamp_ns / 1e9 for frame in frames)
 
 
-@pytest.mark.parametrize("kind", [PACKET, VIDEO])
-def test_a_bag_of_humble_needs_no_definitions(tmp_path, kind):
+@pytest.mark.parametrize(
+    ("kind", "name"), [(PACKET, PACKET), (VIDEO, VIDEO), (PACKET, "camera_driver_msgs/msg/FFMPEGPacket")]
+)
+def test_a_bag_of_humble_needs_no_definitions(tmp_path, kind, name):
     frames_of(tmp_path / "bag", *video_records(TOPIC, packets(), kind), storage=StoragePlugin.SQLITE3)
     with closing(sqlite3.connect(tmp_path / "bag/bag.db3")) as database:
+        database.execute("UPDATE topics SET type = ? WHERE type = ?", (name, kind))
         database.executescript("DROP TABLE message_definitions; UPDATE schema SET schema_version = 3")
     assert list(map(shown, FrameReader(CameraOptions()).open([tmp_path / "bag"]))) == list(range(COUNT))
 
@@ -97,6 +101,26 @@ def test_frames_without_their_keyframe_get_a_row_and_no_picture(tmp_path, stream
     with pytest.raises(PanolocError, match="builds on one that was not recorded"):
         frames[0].load()
     assert frames[0].moment is None  # with B-frames it may come out of order, which would restart tracking
+
+
+def test_the_loss_of_a_whole_group_is_seen_in_the_stamps(tmp_path):
+    """The numbers within the packets run on, as if nothing were missing."""
+    recorded = packets()[:4] + packets()[12:]
+    frames = frames_of(tmp_path / "bag", *video_records(TOPIC, recorded))
+    assert list(map(shown, frames)) == [*range(4), *[None] * 4, *range(16, COUNT)]
+
+
+def test_a_camera_that_skips_a_few_frames_loses_no_more(tmp_path):
+    late = [(number + 5 * (number > 3) + 40 * (number > 15), data) for number, data in packets()]
+    assert list(map(shown, frames_of(tmp_path / "bag", *video_records(TOPIC, late)))) == list(range(COUNT))
+
+
+def test_an_image_topic_that_is_not_read_is_named(tmp_path, caplog):
+    caplog.set_level(logging.INFO)
+    frames_of(
+        tmp_path / "bag", *video_records(TOPIC, packets()[:1]), *video_records("/rear/h264", packets()[:1])
+    )
+    assert f"Reading {TOPIC}, and not /rear/h264" in caplog.text
 
 
 def decoded(stream, sent):

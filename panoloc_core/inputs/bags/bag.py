@@ -1,5 +1,6 @@
 """A bag's topics and messages, over all of its files."""
 
+import errno
 import logging
 import shutil
 import tempfile
@@ -8,6 +9,8 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +24,7 @@ from panoloc_core.inputs.topics import CameraTopics, choose_cameras, image_topic
 log = logging.getLogger(__name__)
 
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"  # a ROS 2 message that is not compressed begins with a zero
+_MOST_KEPT_OPEN = 64  # files. A process may usually open 1024, and a long recording has more splits
 
 
 class DamagedBagError(PanolocError):
@@ -51,6 +55,9 @@ class Bag:
                 f"{self.path}: no images on {', '.join(missing) or 'a camera topic'}; "
                 f"its image topics are: {', '.join(images) or 'none'}"
             )
+        chosen = [camera.image for camera in cameras]
+        if not wanted and (others := [topic for topic in images if topic not in chosen]):
+            log.info("Reading %s, and not %s; --cameras names others", ", ".join(chosen), ", ".join(others))
         return cameras
 
     def count(self, topics: Collection[str]) -> int:
@@ -58,7 +65,8 @@ class Bag:
 
     def records(self, topics: Collection[str]) -> Iterator[Record]:
         """In order of time. If some turn out to be damaged, a `DamagedBagError` follows the others."""
-        yield from in_time_order((file.start_ns, self._records_of(file, topics)) for file in self._files)
+        merged = in_time_order((file.start_ns, self._records_of(file, topics)) for file in self._files)
+        yield from _without_copies(merged) if len(self._files) > 1 else merged
         for file in self._files:
             if problem := self._failures.get(file.name, file.lost and f"{file.lost} messages are damaged"):
                 raise DamagedBagError(f"{file.name}: cannot read all of the bag: {problem}")
@@ -102,13 +110,19 @@ class Bag:
                 # Both exist if the recorder died while it compressed the file. The fuller one is kept.
                 twin = files.get(name := path.name.removesuffix(PACKED))
                 try:
-                    file = BagFile(self._unpacked(path) if path.suffix == PACKED else path, path)
+                    plain = self._unpacked(path) if path.suffix == PACKED else path
+                    file = BagFile(plain, path, stays_open=len(files) < _MOST_KEPT_OPEN)
                 except PanolocError as error:
                     refused[path] = str(error)
                 else:
                     if _total(file) > (_total(twin) if twin else 0):
                         files[name] = file
         except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise PanolocError(
+                    f"{self.path}: {tempfile.gettempdir()} has no room to unpack its {PACKED} files; "
+                    "set TMPDIR to a folder that has"
+                ) from error
             raise PanolocError(f"{self.path}: cannot read the bag: {explain(error)}") from error
         if not files:
             path, why = next(
@@ -140,6 +154,18 @@ def _parsing(topic: str) -> Iterator[None]:
         yield
     except Exception as error:  # generated code fails in many ways on corrupt bytes
         raise UnreadableImageError(f"a message on {topic} is corrupt") from error
+
+
+def _without_copies(records: Iterator[Record]) -> Iterator[Record]:
+    """`rosbag fix` and `mcap recover` write a second file with the same messages, often beside the first."""
+    for _, at_once in groupby(records, itemgetter(1)):
+        yield (first := next(at_once))
+        seen = set[int]()
+        for record in at_once:  # noqa: B031 (the rest of the group)
+            seen.add(hash(first))
+            if hash(record) not in seen:
+                seen.add(hash(record))
+                yield record
 
 
 def _total(file: BagFile) -> int:

@@ -1,13 +1,19 @@
 """What a packet of H.264 or H.265 holds, in the byte stream format of the standards' Annex B."""
 
 import re
+from collections import deque
 from collections.abc import Iterator
+from itertools import pairwise
+from statistics import median_low
 
 _START_CODE = re.compile(b"\x00\x00\x01(?=.)", re.DOTALL)
 _HEADER_BYTES = 512  # holds the fields that are read here, even after scaling lists
 _H264_SLICE, _H264_IDR_SLICE, _H264_SEQUENCE_PARAMETERS = 1, 5, 7
 _H264_INTRA = 2  # a slice's type, modulo 5
 _NO_NUMBER = -1
+_SHORTEST_CYCLE = 8  # frames; a shorter pause may be only the order of B-frames
+_SHARE_OF_A_CYCLE = 0.75  # a pause of this much may be a whole one, as stamps jitter
+_STAMPS_KEPT = 16  # enough for a median period, and few enough to follow a change of rate
 _H265_FIRST_THAT_IS_NO_SLICE = 32
 _PROFILES_WITH_CHROMA_FORMAT = {44, 83, 86, 100, 110, 118, 122, 128, 134, 135, 138, 139, 244}
 
@@ -53,23 +59,40 @@ class H264Numbering:
 
     FFmpeg's H.264 decoder silently puts an older picture in a lost one's place, so what follows shows
     parts of the street where they no longer are. Its H.265 decoder refuses such pictures itself.
+
+    The count begins anew at each keyframe, and when it overflows. So only stamps show the loss of a cycle.
     """
 
     def __init__(self) -> None:
         self._number_bits, self._plane_bits = 0, 0
         self._expected: int | None = None
+        self._stamps_ns = deque[int](maxlen=_STAMPS_KEPT)
+        self._last_group, self._group = 0, 0  # frames from one keyframe to the next, and since the last
 
-    def follows_a_loss(self, packet: bytes) -> bool:
+    def follows_a_loss(self, packet: bytes, stamp_ns: int = 0) -> bool:
         """Takes each packet in turn."""
         try:
             for unit in _units(packet):
                 if (kind := unit[0] & 0x1F) == _H264_SEQUENCE_PARAMETERS:
                     self._read_sequence_parameters(_Bits(unit))
                 elif kind in (_H264_SLICE, _H264_IDR_SLICE) and self._number_bits:
-                    return self._skips_a_number(unit)
+                    paused = self._pauses_for_a_cycle(stamp_ns, is_keyframe=kind == _H264_IDR_SLICE)
+                    return self._skips_a_number(unit) or paused
         except ValueError:
             return True
         return False
+
+    def _pauses_for_a_cycle(self, stamp_ns: int, is_keyframe: bool) -> bool:
+        earlier_ns = sorted(self._stamps_ns)
+        self._stamps_ns.append(stamp_ns)
+        self._group += 1
+        if is_keyframe:
+            self._last_group, self._group = self._group, 0
+        if is_keyframe or len(earlier_ns) < 2:
+            return False
+        period_ns = median_low(later - earlier for earlier, later in pairwise(earlier_ns))
+        cycle = min(1 << self._number_bits, max(self._last_group, self._group, _SHORTEST_CYCLE))
+        return 0 < period_ns * (1 + _SHARE_OF_A_CYCLE * cycle) < stamp_ns - earlier_ns[-1]
 
     def _skips_a_number(self, unit: bytes) -> bool:
         """From a slice's header (H.264, 7.3.3)."""

@@ -38,6 +38,11 @@ def ros2_types() -> Typestore:
 @cache
 def types_for(kind: str, definition: str) -> Typestore:
     """A type is parsed only once it is needed, so that an odd one on another topic does no harm."""
+    if not definition and kind not in ros2_types().types:
+        # Drivers ship copies of the video types in packages of their own.
+        name = kind.rpartition("/")[2]
+        if fields := next((text for known, text in _VIDEO_TYPES.items() if known.endswith(f"/{name}")), ""):
+            ros2_types().register(get_types_from_msg(fields, kind))
     if not definition:
         return ros2_types()
     store = get_typestore(Stores.EMPTY)

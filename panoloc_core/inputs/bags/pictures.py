@@ -68,7 +68,7 @@ class _PictureReader:
         taken_ns = stamp_ns(header) or time_ns
         picture = Picture(topic, time_ns, taken_ns, header.frame_id, partial(decode_image, message))
         if codec := video_codec(message):
-            self._hold(self._decoder(topic, codec, message).decode(bytes(message.data), picture))
+            self._hold(self._decoder(topic, codec, message).decode(bytes(message.data), picture, taken_ns))
         else:
             self._hold([(replace(picture, data=data), picture.load)])
         # A decoder that holds pictures back may yet give any that is later than its last.

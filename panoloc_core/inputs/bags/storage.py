@@ -1,8 +1,9 @@
 """One file of a bag: read by its index if that is sound, and else by scanning it."""
 
 import logging
-from collections.abc import Collection, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,9 +28,9 @@ _FORMATS: list[tuple[Any, Any]] = [
 class _IndexedFile:
     """A file that rosbags has opened, with the members of a `ScannedFile`."""
 
-    def __init__(self, reader: Any) -> None:
-        reader.open()
-        self._reader, self.counts = reader, dict[Channel, int]()
+    def __init__(self, new_reader: Callable[[], Any]) -> None:
+        (reader := new_reader()).open()
+        self._new_reader, self._reader, self.counts = new_reader, reader, dict[Channel, int]()
         for one in reader.connections:
             definition = one.msgdef.data if one.msgdef.format == MessageDefinitionFormat.MSG else ""
             self.counts[Channel(one.id, one.topic, one.msgtype, definition)] = one.msgcount
@@ -38,18 +39,27 @@ class _IndexedFile:
         self.lacks_index = isinstance(reader, McapReader) and not any(c.channel_count for c in reader.chunks)
 
     def records(self, topics: Collection[str]) -> Iterator[Record]:
-        if connections := [one for one in self._reader.connections if one.topic in topics]:
-            for connection, time_ns, data in self._reader.messages(connections):
+        """Once it is closed, each reading opens it anew."""
+        if not any(count for channel, count in self.counts.items() if channel.topic in topics):
+            return
+        with ExitStack() as opened:
+            if not (reader := self._reader):
+                (reader := self._new_reader()).open()
+                opened.callback(reader.close)
+            connections = [one for one in reader.connections if one.topic in topics]
+            for connection, time_ns, data in reader.messages(connections):
                 yield connection.topic, time_ns, data
 
     def close(self) -> None:
-        self._reader.close()
+        if self._reader:
+            self._reader.close()
+            self._reader = None
 
 
 class BagFile:
     """`name` is the user's file, of which `path` may be the unpacked copy."""
 
-    def __init__(self, path: Path, name: Path) -> None:
+    def __init__(self, path: Path, name: Path, stays_open: bool) -> None:
         self.name, self._bytes = name, WrittenBytes(path)
         self.lost = 0  # messages that its index lists, and that turned out to be damaged
         start = self._bytes[:16]
@@ -61,16 +71,26 @@ class BagFile:
         indexed = None
         if not self._layout.is_cut(self._bytes):
             with suppress(Exception):  # each storage library has its own errors
-                indexed = _IndexedFile(reader(path))
+                indexed = _IndexedFile(partial(reader, path))
         if indexed is None:
             log.warning("%s: the recording was cut off; reading the messages that were written whole", name)
         self._indexed = indexed
-        self._source = indexed if indexed and not indexed.lacks_index else self._scan()
+        self._source: _IndexedFile | ScannedFile = indexed or self._scan()
+        if indexed and indexed.lacks_index:
+            self._give_up_the_index()
         self.counts, self.start_ns = self._source.counts, self._source.start_ns
-        self._bytes.close()  # a bag may have hundreds of files
+        self._bytes.close()
+        if not stays_open:
+            self.close()
 
     def records(self, topics: Collection[str]) -> Iterator[Record]:
         """In order of time. `topics` are named as the file has them."""
+        try:
+            yield from self._records(topics)
+        finally:
+            self._bytes.close()
+
+    def _records(self, topics: Collection[str]) -> Iterator[Record]:
         source, last_ns, given_at_last = self._source, -1, 0
         try:
             for record in source.records(topics):
@@ -93,11 +113,12 @@ class BagFile:
 
     def _give_up_the_index(self) -> None:
         if self._source is self._indexed:
-            self._source = self._scan()
-            self.lost = max(sum(self.counts.values()) - sum(self._source.counts.values()), 0)
-            log.warning(
-                "%s is damaged: %d of its messages are lost; reading the others", self.name, self.lost
-            )
+            listed, self._source = sum(self._source.counts.values()), self._scan()
+            self.lost = max(listed - sum(self._source.counts.values()), 0)
+            if self.lost:
+                log.warning(
+                    "%s is damaged: %d of its messages are lost; reading the others", self.name, self.lost
+                )
 
     def _scan(self) -> ScannedFile:
         return ScannedFile(self._layout.scan(self._bytes))

@@ -16,9 +16,7 @@ from panoloc_core.inputs.messages import to_rgb
 Tag = TypeVar("Tag")
 Load = Callable[[], Array]
 
-_MOST_WAITING = (
-    32  # the standards let a decoder hold back 16 pictures; twice that leaves room for skipped ones
-)
+_MOST_WAITING = 32  # a decoder may hold back 16 pictures; twice that leaves room for skipped ones
 
 
 class VideoDecoder(Generic[Tag]):
@@ -39,12 +37,12 @@ class VideoDecoder(Generic[Tag]):
         # ffmpeg_image_transport writes "codec;pixel format;encoding that was compressed;original encoding".
         _, _, self._encoding, *_ = f"{label};;".split(";")
 
-    def decode(self, data: bytes, tag: Tag) -> Iterator[tuple[Tag, Load | None]]:
+    def decode(self, data: bytes, tag: Tag, stamp_ns: int = 0) -> Iterator[tuple[Tag, Load | None]]:
         if is_only_parameters(data, self.codec):
             self._parameters += data
             return
         data, self._parameters = self._parameters + data, b""
-        if self._numbering and self._numbering.follows_a_loss(data):
+        if self._numbering and self._numbering.follows_a_loss(data, stamp_ns):
             yield from self.finish()
         packet = av.Packet(data or b"\0")  # an empty packet would end the stream
         packet.pts = number = next(self._numbers)  # the decoder passes it on to the packet's picture
