@@ -12,6 +12,7 @@ from hypothesis.strategies import integers, lists, sampled_from
 from panoloc_core import Moment, PanolocError
 from panoloc_core.bench.race import open_frames
 from panoloc_core.evaluate import run
+from panoloc_core.inputs.eastings import Georeference
 from panoloc_core.inputs.frame import Truth, seconds
 from panoloc_core.inputs.frames import CameraOptions, FrameReader
 from panoloc_core.inputs.tables import read_table
@@ -159,6 +160,7 @@ def test_eval_counts_rows_off_the_map_in_their_place(tmp_path, monkeypatch):
     localizer = Mock(
         localize_all=lambda frames, recording: [SimpleNamespace(frame=frame) for frame in frames]
     )
+    localizer.map.georeference = Georeference
     run.evaluate(localizer, READER, write(tmp_path, DRIVE), None, tmp_path)
     calls = [call[0] for call in evaluation.method_calls]
     assert calls == ["add_off_map", "add", "add", "add", "add_off_map", "write"]
