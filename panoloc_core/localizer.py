@@ -113,6 +113,7 @@ class Localizer:
                 places = self._publisher.places(retrieval.code, posterior)
         if moment and verdict.remounted:  # the track's headings rest on the old mounting
             self._sequences[moment.sequence].restart()
+            tracked = None
         measurement = replace(measurement, sigma_m=math.hypot(measurement.sigma_m, verdict.sigma_m))
         fix = self._publisher.fix(measurement, confidence, estimate.frame.scored, retrieval)
         problem = self._health.report(monitor, moment) or verdict.suspicion

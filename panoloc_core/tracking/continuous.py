@@ -35,6 +35,9 @@ class ContinuousParams:
     farthest_deg: float = 30.0
     pause_s: float = 1.0  # the silence that comes before any jump; longer than Nav2 waits for a transform
     frameless_s: float = 10.0  # without frames, nothing watches the odometry for slips
+    # Odometry that comes this much later than its last interval suggests may have restarted. After a silence,
+    # even a step back to its origin is slow enough to pass for driving.
+    overdue_s: float = 0.5
 
 
 PARAMS = ContinuousParams()
@@ -95,11 +98,13 @@ class ContinuousPose:
         self._anchor: _Anchor | None = None
         self._given: tuple[Moment, MapPose] | None = None
         self._has_stopped = False
+        self._heard_s, self._interval_s = math.nan, math.nan  # of the odometry's last message
+        self._unbroken_since_s = -math.inf
 
     def correct(self, frame: Moment, fix: Fix) -> None:
         """With each frame's result, fix or not, and the moment at which the frame was taken."""
         anchor = self._anchor
-        if anchor and frame.epoch == anchor.moment.epoch and frame.time_s < anchor.moment.time_s:
+        if anchor and (frame.epoch, frame.time_s) < (anchor.moment.epoch, anchor.moment.time_s):
             return  # a slower camera's; the next frame's track holds what it saw
         if not (fix.tracked and fix.odometry_scale):
             self._anchor = None
@@ -118,6 +123,7 @@ class ContinuousPose:
             return None
         if seconds < 0:  # the clock was set back
             self._anchor = self._given = None
+        self._watch_for_silence(now)
         if self._has_stopped and seconds >= PARAMS.pause_s:
             self._given = None
         pose = self._target(now)
@@ -128,10 +134,20 @@ class ContinuousPose:
             self._given = now, pose
         return pose
 
+    def _watch_for_silence(self, now: Moment) -> None:
+        interval_s = now.time_s - self._heard_s  # NaN at first, which compares as false
+        if interval_s > self._interval_s + PARAMS.overdue_s or now.time_s < self._unbroken_since_s:
+            self._unbroken_since_s = now.time_s
+        if interval_s != 0:
+            self._heard_s, self._interval_s = now.time_s, interval_s if interval_s > 0 else math.nan
+
     def _target(self, now: Moment) -> MapPose | None:
-        if not (anchor := self._anchor) or abs(now.time_s - anchor.moment.time_s) > PARAMS.frameless_s:
+        if not (anchor := self._anchor):
             return None
-        if not (step := self._step(anchor.moment, now)):
+        if abs(now.time_s - anchor.moment.time_s) > PARAMS.frameless_s:
+            self._anchor = None  # one from before the clock was set back would keep all later frames out
+            return None
+        if anchor.moment.time_s < self._unbroken_since_s or not (step := self._step(anchor.moment, now)):
             return None
         target = anchor.pose.driven(step)
         # The frame's confidence falls by as much as the drift has taken out of its 25 m.

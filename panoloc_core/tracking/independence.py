@@ -20,6 +20,7 @@ class IndependenceParams:
     # A longer length makes a filter lean on its own motion model for longer, and gained no coverage.
     error_length_m: float = 10.0
     new_view_m: float = 4.0  # about how far a camera drives until its view is wholly new
+    leg_m: float = 0.3  # a way is measured in straight legs this long, or the odometry's jitter would add up
     # A filter whose own uncertainty grows with time needs a little even while the vehicle stands. Those
     # weights fall off as 1 / time, and add up to 0.3 in the first minute, and to 1.2 in an hour.
     standing_share: float = 0.25
@@ -38,17 +39,23 @@ class _Camera:
         self._views = ViewMemory()
         self._unspent = 1.0  # the weight that has gathered since its last fix
         self._stood_s = 0.0
+        self._leg: tuple[Moment, float] | None = None  # its start, and the metres of it that were counted
 
     def advance(self, now: Moment, tokens: Array, odometry_scale: float) -> None:
         novelty = self._views.change(tokens, now.time_s).novelty
         last, self._last = self._last, now
+        leg, self._leg = self._leg, None
         if not last:
             return
         if (seconds := now.time_s - last.time_s) < 0:  # the clock was set back, so filters begin anew
             self._unspent, self._stood_s, self.fixed_at_s = 1.0, 0.0, -math.inf
             return
-        if odometry_scale and (step := now.since(last)):
-            distance_m = abs(odometry_scale) * math.hypot(*step[:2]) + TRAVEL.m_per_deg_turned * abs(step[2])
+        start, counted_m = leg or (last, 0.0)
+        if odometry_scale and (step := now.since(start)):
+            reached_m = abs(odometry_scale) * math.hypot(*step[:2]) + TRAVEL.m_per_deg_turned * abs(step[2])
+            distance_m = max(reached_m - counted_m, 0)
+            if reached_m < PARAMS.leg_m:
+                self._leg = start, counted_m + distance_m
         else:
             distance_m = novelty * max(PARAMS.new_view_m, TRAVEL.usual_speed_mps * seconds)
         driven = min(distance_m / PARAMS.error_length_m, 1)

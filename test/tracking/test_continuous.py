@@ -122,10 +122,44 @@ def test_odometry_that_jumps_or_is_distrusted_stops_it_and_a_wrong_scale_is_corr
     continuous.correct(moment(0, 2), seen(0, odometry_scale=0.5))
     assert abs(error_m(1, continuous.at(moment(1, 2)))) < 1e-6
     assert not continuous.at(moment(1.1, epoch=1))
+    assert not any(continuous.at(moment(time_s, epoch=1)) for time_s in (1.5, 2))
     continuous.correct(moment(2, epoch=1), seen(2))
     assert continuous.at(moment(2.2, epoch=1))
     continuous.correct(moment(2.2, epoch=1), seen(2.2, odometry_scale=0))
     assert not continuous.at(moment(2.3, epoch=1))
+
+
+def test_odometry_that_fell_silent_is_not_followed_until_a_frame_has_it_again():
+    """Its node has restarted 100 m from its origin, which in 3 s is too slow for a jump."""
+    continuous = ContinuousPose()
+    continuous.correct(Moment(0, (100, 0, 0)), seen(0))
+    assert all(continuous.at(Moment(time_s, (100, 0, 0))) for time_s in (0.02, 0.04))
+    assert not continuous.at(Moment(3, (0, 0, 0)))
+    continuous.correct(Moment(0.04, (100, 0, 0)), seen(0))  # a result that comes late
+    assert not continuous.at(Moment(3.02, (0, 0, 0)))
+    continuous.correct(Moment(3.01, (0, 0, 0)), seen(0))
+    assert abs(error_m(0, continuous.at(Moment(3.04, (0, 0, 0))))) < 1e-6
+
+
+def test_slow_odometry_is_not_taken_for_silent():
+    continuous = ContinuousPose()
+    continuous.correct(moment(0), seen(0))
+    assert all(continuous.at(moment(time_s)) for time_s in (1, 2, 3.2, 4))
+
+
+def test_a_slow_cameras_frame_from_before_a_jump_of_the_odometry_stops_nothing():
+    continuous = ContinuousPose()
+    continuous.correct(moment(100, epoch=1), seen(100))
+    continuous.correct(moment(98), LOST)
+    assert continuous.at(moment(100.1, epoch=1))
+
+
+def test_a_frame_that_was_being_solved_as_the_clock_was_set_back_blocks_no_later_one():
+    continuous = ContinuousPose()
+    continuous.correct(moment(100), seen(100))
+    assert not continuous.at(moment(5))
+    continuous.correct(moment(5), seen(5))
+    assert continuous.at(moment(5.1))
 
 
 def test_late_messages_are_passed_over_and_a_clock_that_is_set_back_begins_anew():

@@ -14,6 +14,7 @@ from panoloc_core.inputs.frame import Frame, Frames, Truth, failed_frame
 from panoloc_core.inputs.images import read_rgb
 from panoloc_core.outputs.table import write_fixes
 from panoloc_core.town.dataset import DATUM, drifting_odometry, drive_stations
+from panoloc_core.tracking.health import lens
 
 from support import errors, read_csv
 
@@ -40,6 +41,12 @@ def drive(demo, town, localizer):
             camera = replace(retrieval.camera, placement=Placement(yaw_deg=yaw_deg))
             moment = Moment(number / 2, tuple(np.multiply(odometry[at], (scale, scale, 1))))
             found.append((tracking.verify(replace(retrieval, camera=camera), moment=moment), stations[at]))
+        for fix, station in found:
+            if fix.problem.startswith("wrong mounting"):  # from the very frame that shows it
+                assert (
+                    fix.status != "fix" or abs(wrap_deg(fix.vehicle_heading_deg - station.heading_deg)) < 10
+                )
+                assert not fix.tracked or abs(wrap_deg(fix.tracked.heading_deg - station.heading_deg)) < 10
         for fix, station in found[AFTER_30_M:]:
             truth = Truth(*DATUM.to_geodetic(station.east_m, station.north_m))
             assert not (fix.status == "fix" and misleads(fix, truth))
@@ -81,6 +88,15 @@ def test_what_can_be_measured_is_corrected(drive, fault, cause):
         assert (fix.status, fix.problem.partition(":")[0]) == ("fix", cause)
         assert max(errors(fix, station)[0], errors(fix.tracked, station)[0]) < 1.2
         assert abs(wrap_deg(fix.vehicle_heading_deg - station.heading_deg)) < 3
+
+
+def test_sigma_allows_for_a_lens_that_is_not_settled(demo, localizer, monkeypatch):
+    retrieval = localizer.retriever.retrieve(read_rgb(demo / "town/drive/0003.jpg"), Camera.from_hfov(84))
+    allowing = Localizer(localizer.map, retrieves=False).verify(retrieval)
+    monkeypatch.setattr(lens, "PARAMS", replace(lens.PARAMS, unsettled_sigmas=np.inf))
+    believing = Localizer(localizer.map, retrieves=False).verify(retrieval)
+    assert allowing.status == "fix"
+    assert allowing.sigma_m**2 - believing.sigma_m**2 > 0.4**2  # the wrong lens moves it by over a metre
 
 
 def test_the_tracked_pose_outlasts_a_frozen_camera_and_a_stop(drive):

@@ -79,6 +79,14 @@ def test_an_hour_of_standing_counts_as_about_one_more_fix():
     assert found[1:].sum() < 1.25
 
 
+def test_odometry_that_jitters_while_the_vehicle_stands_is_no_way_driven():
+    """By 1 cm and 0.1°, as a lidar's or a camera's may."""
+    independence, tokens = Independence(), view(0)
+    poses = np.random.default_rng(0).normal(size=(900, 3)) * (0.01, 0.01, math.radians(0.1))
+    found = [independence.weigh(Moment(n / 15, tuple(pose)), tokens, 1, True) for n, pose in enumerate(poses)]
+    assert sum(found[1:]) == pytest.approx(0.3, abs=0.05)
+
+
 def test_the_way_between_fixes_counts_and_a_clock_that_is_set_back_begins_anew():
     independence = Independence()
 

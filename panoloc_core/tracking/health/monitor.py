@@ -66,7 +66,9 @@ class CameraMonitor:
         if estimate.shares @ (estimate.frame.apart_m[estimate.best] < _SAME_HOUSE_M) >= _UNAMBIGUOUS:
             self.odometry.add(estimate.frame.poses[estimate.best], estimate.confidence, moment)
         turned_deg = wrap_deg(self.odometry.yaw_in_use_deg - estimate.placement.yaw_deg)
-        return replace(verdict, remounted=abs(turned_deg) > _REMOUNTED_DEG)
+        if abs(turned_deg) > _REMOUNTED_DEG:  # this frame's own heading rests on the old mounting
+            return Verdict(withheld=True, remounted=True)
+        return verdict
 
     def _check_lens(self, retrieval: Retrieval, estimate: Estimate) -> Verdict:
         watch, pose = self._lens, estimate.frame.poses[estimate.best]
