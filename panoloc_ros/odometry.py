@@ -56,7 +56,10 @@ class OdometryOutput:
         )
 
     def health(self) -> dict[str, Health]:
-        """Nothing on a vehicle that has no odometry, and has not asked for the transform."""
+        """Nothing on a vehicle that has no odometry or does not track, unless it asked for the transform."""
+        if not self._config.track:
+            health = Health(WARN, "no track: publish_tf needs the setting track")
+            return {"continuous pose": health} if self._transforms else {}
         now_s = time.monotonic()
         if now_s - self._published_s <= 1:
             health = Health(OK, "ok")

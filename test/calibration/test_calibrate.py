@@ -62,6 +62,13 @@ def test_a_vehicle_that_stands_cannot_tell(demo, localizer):
         calibrate_camera(localizer.map, standing, Config())
 
 
+def test_mirrored_photos_are_refused(demo, localizer):
+    photos = [read_rgb(demo / f"town/drive/{number:04}.jpg") for number in (2, 5, 8, 11)]
+    mirrored = [Sample(np.ascontiguousarray(rgb[:, ::-1]), (640, 360)) for rgb in photos]
+    with pytest.raises(PanolocError, match="its frames are mirrored"):
+        calibrate_camera(localizer.map, mirrored, Config())
+
+
 def test_a_file_from_elsewhere_is_not_replaced(demo, tmp_path):
     (out := tmp_path / "camera.yaml").write_text("image_width: 640\n")
     with pytest.raises(PanolocError, match="left alone"):

@@ -4,11 +4,15 @@ import subprocess
 
 import pytest
 import rclpy
+from nav_msgs.msg import Odometry
 from vehicle import DEMO, Vehicle, launch, launch_command
 
 from launch import LaunchContext
+from panoloc_core import Moment
 from panoloc_core.inputs.images import read_rgb
 from panoloc_ros.launching import uses_sim_time
+from panoloc_ros.node import NodeConfig
+from panoloc_ros.odometry import OdometryOutput
 
 
 @pytest.mark.parametrize(
@@ -79,3 +83,18 @@ def test_the_file_chooses_the_clock_unless_the_argument_does(tmp_path, in_file, 
     context = LaunchContext()
     context.launch_configurations.update(config=str(file), use_sim_time=argument)
     assert uses_sim_time(context) is expected
+
+
+@pytest.mark.parametrize(
+    ("track", "publish_tf", "warns"), [(True, False, True), (False, False, False), (False, True, True)]
+)
+def test_without_tracking_the_continuous_pose_is_missed_only_if_it_was_asked_for(track, publish_tf, warns):
+    rclpy.init()
+    node = rclpy.create_node("untracked")
+    try:
+        output = OdometryOutput(node, NodeConfig(map="any", track=track, publish_tf=publish_tf))
+        output.on_odometry(Odometry(), Moment(1, (0, 0, 0)))
+        assert bool(output.health()) == warns
+    finally:
+        node.destroy_node()
+        rclpy.shutdown()
