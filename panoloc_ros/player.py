@@ -84,6 +84,11 @@ class PlayerNode(PanolocNode):
         self._script = self._play()
         self.every(0.005, lambda: next(self._script, None))
 
+    def destroy_node(self) -> None:
+        if len(self._evaluation) and not self.finished:
+            self._write_fixes("the replay was cut short")
+        super().destroy_node()
+
     def _outlet(self, topic: str) -> Publisher:
         """A video is played as raw images, and each calibration where the nodes look for it."""
         kind = Image if topic in self._videos else get_message(self._bag.ros2_type(topic))
@@ -109,16 +114,12 @@ class PlayerNode(PanolocNode):
         except DamagedBagError as error:
             self.get_logger().warning(str(error))
             last_rows = [Result(failed_frame(DAMAGED_PART, error), None, str(error), {})]
-        except PanolocError:
-            if len(self._evaluation):
-                self._write_fixes("the replay was cut short")
-            raise
         yield from self._until(lambda: not self._pending, 2 * _SETTLE_S)
         self.get_logger().info(f"The nodes answered {len(self._evaluation)} of {self._played} frames")
         for result in last_rows:
             self._evaluation.add(result, None)
-        self._write()
         self.finished = True
+        self._write()
 
     def _play_records(self) -> Iterator[None]:
         cameras, rate = self._frames.cameras, self._config.rate

@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import signal
 import subprocess
 import time
 
@@ -10,6 +11,7 @@ import rclpy
 from rosbags.convert import convert
 from rosbags.rosbag2 import CompressionMode
 from rosgraph_msgs.msg import Clock
+from sensor_msgs.msg import NavSatFix
 from vehicle import DEMO, FRONT, launch, launch_command
 
 from panoloc_core import Localizer
@@ -90,6 +92,24 @@ def test_a_video_bag_that_breaks_off_is_played_out_of_a_vehicles_sight(tmp_path)
     assert [row["status"] for row in rows(tmp_path / "out")] == ["no_fix"] * 2 + ["fix"] * 3 + ["no_fix"]
     assert "4 messages are damaged" in rows(tmp_path / "out")[-1]["problem"]
     assert (tmp_path / "out/report.html").exists()
+
+
+def test_ctrl_c_keeps_the_fixes_so_far(tmp_path):
+    domain = os.environ.get("ROS_DOMAIN_ID") or 0
+    command = launch_command("replay.launch.py", bag=DEMO / "town/drive-bag", out=tmp_path, domain=domain)
+    rclpy.init()
+    node, fixes = rclpy.create_node("bystander"), []
+    node.create_subscription(NavSatFix, "/panoloc/fix", fixes.append, 10)
+    replay = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True)
+    try:
+        while len(fixes) < 3 and replay.poll() is None:
+            rclpy.spin_once(node, timeout_sec=0.1)
+    finally:
+        os.killpg(replay.pid, signal.SIGINT)
+        replay.wait(60)
+        node.destroy_node()
+        rclpy.shutdown()
+    assert 2 <= len(rows(tmp_path)) < 80
 
 
 def test_the_town(tmp_path):
