@@ -1,10 +1,13 @@
+import hashlib
 import os
 from pathlib import Path
+from typing import ClassVar
 
 import pytest
 from hypothesis import settings
 
 from panoloc_core import Localizer
+from panoloc_core.runtime.onnx import OnnxModel
 from panoloc_core.town.layout import Town
 
 from cnn_maps import MODELS, build_cnn_maps
@@ -46,10 +49,29 @@ def street(demo, tmp_path):
     return copy_street(demo, tmp_path / "rue d'été")
 
 
+class RememberingModel(OnnxModel):
+    """Runs the real backbone once for each input, as most tests map the same street."""
+
+    outputs: ClassVar = {}
+
+    def __init__(self, path, threads):
+        super().__init__(path, threads)
+        self._name = path.name  # which holds a digest of the weights
+
+    def __call__(self, **inputs):
+        if not self._name.startswith("dinov2-"):
+            return super().__call__(**inputs)
+        key = (self._name, *((one.shape, hashlib.sha1(one.tobytes()).digest()) for one in inputs.values()))
+        if key not in self.outputs:
+            self.outputs[key] = super().__call__(**inputs)
+        return self.outputs[key].copy()
+
+
 @pytest.fixture
 def few_views(monkeypatch):
     """Makes a build quick, for tests that do not look at its calibration."""
     monkeypatch.setattr("panoloc_core.mapping.views.MIN_VIEWS", 16)
+    monkeypatch.setattr("panoloc_core.train.running.OnnxModel", RememberingModel)
 
 
 @pytest.fixture(scope="session")

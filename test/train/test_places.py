@@ -139,7 +139,7 @@ def test_a_street_is_calibrated_however_close_its_panoramas(spacing_m, tmp_path)
     parts = list(folds(points_m, np.array([max(spacing_m, 4)])))
     for kept, on_map, off_map in parts:
         assert not (kept & (on_map | off_map)).any()
-        assert np.abs(along_m[off_map, None] - along_m[kept]).min(initial=99) > 50
+        assert np.abs(along_m[off_map, None] - along_m[kept]).min(initial=99) >= 50  # a tie falls either way
     fit = partial(fit_vae, division=division, config=PlaceConfig(steps=1), work=tmp_path)
     fair, misled = (
         cross_calibrated(fit, seen, division, parts, one, seen.items)[0]
