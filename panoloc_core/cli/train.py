@@ -12,6 +12,7 @@ from typer import Argument, Context, Option, Typer
 from panoloc_core.cli import options as opt
 from panoloc_core.config import (
     DEFAULT_MODEL,
+    Backbone,
     EncoderPreset,
     Layers,
     Modality,
@@ -89,6 +90,7 @@ def segmenter(
     schemes: Schemes = None,
     panoramas: opt.Panoramic = False,
     kind: Annotated[SegmenterKind, Option(help="A head on the backbone's tokens, or a UNet.")] = "head",
+    backbone: Annotated[Backbone, Option(help="Whose tokens a head reads.")] = DEFAULT_MODEL,
     init: Init = None,
     steps: Steps = 2000,
     crops: Annotated[int, Option(help="Crops of each image, for the head.")] = 6,
@@ -102,6 +104,7 @@ def segmenter(
     """Train a segmenter of the seven categories. Run it again to resume."""
     config = SegmenterConfig(
         kind=kind,
+        backbone=backbone,
         crops=crops,
         width=width,
         height=height,

@@ -17,9 +17,9 @@ def build_furniture(
     rng: np.random.Generator, town: TownStyle, textures: Textures, kerbs: Sequence[Kerb]
 ) -> list[Quad]:
     leaves = [textures.add(_foliage(rng, town.leaf_hue + rng.normal(0, 0.03))) for _ in range(5)]
-    trunk, lamp = textures.add(_trunk(rng)), textures.add(_lamp(rng))
+    trunk, lamp = textures.add(_trunk(rng)), textures.add(paint_lamp(rng))
     pole = textures.add(Canvas((1, 1), 1, (120, 124, 130)))
-    signs = [textures.add(_sign(rng, kind % 4)) for kind in range(8)]
+    signs = [textures.add(paint_sign(rng, kind % 4)) for kind in range(8)]
     quads = []
     for frame, length_m in kerbs:
         for slot, slot_m in enumerate(np.linspace(5, length_m - 5, 5)):
@@ -73,7 +73,7 @@ def _trunk(rng: np.random.Generator) -> Canvas:
     return canvas
 
 
-def _lamp(rng: np.random.Generator) -> Canvas:
+def paint_lamp(rng: np.random.Generator) -> Canvas:
     iron = hsv(rng.random(), 0.4, 0.2)
     canvas = Canvas((0.8, 5.2), 40, iron, cutout=True)
     canvas.rect(0.35, 0, 0.1, 4.5, iron)
@@ -83,7 +83,7 @@ def _lamp(rng: np.random.Generator) -> Canvas:
     return canvas
 
 
-def _sign(rng: np.random.Generator, kind: int) -> Canvas:
+def paint_sign(rng: np.random.Generator, kind: int) -> Canvas:
     red, blue = (200, 40, 40), (35, 85, 175)
     canvas = Canvas((1, 1), 64, blue if kind == 1 else red, cutout=True)
     if kind == 0:

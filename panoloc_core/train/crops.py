@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from panoloc_core.arrays import Array
-from panoloc_core.config import DEFAULT_MODEL, BuildConfig
+from panoloc_core.config import DEFAULT_MODEL, Backbone, BuildConfig
 from panoloc_core.errors import PanolocError, about
 from panoloc_core.features.masks import resized_labels
 from panoloc_core.features.warp import Strip, shrink
@@ -20,8 +20,8 @@ _HEIGHT, _WIDTH = grid.ROWS * grid.PATCH_PX, grid.WINDOW_COLUMNS * grid.PATCH_PX
 _ZOOMS = (0.7, 1.6)
 
 
-def default_backbone(config: BuildConfig) -> Running:
-    return Running(find_descriptor(DEFAULT_MODEL).network, config, [])
+def default_backbone(config: BuildConfig, name: Backbone = DEFAULT_MODEL) -> Running:
+    return Running(find_descriptor(name).network, config, [])
 
 
 def read_image(path: Path, panoramic: bool) -> Array:

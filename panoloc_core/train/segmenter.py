@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from panoloc_core.arrays import Array
-from panoloc_core.config import DEFAULT_MODEL, Scheme, SegmenterConfig
+from panoloc_core.config import Scheme, SegmenterConfig
 from panoloc_core.errors import PanolocError
 from panoloc_core.features.masks import resized_labels
 from panoloc_core.features.warp import shrink
@@ -87,7 +87,7 @@ def train_segmenter(sets: Sequence[DataSet], out: Path, config: SegmenterConfig)
 
 
 def _start(config: SegmenterConfig, sets: Sequence[DataSet]) -> tuple[MaskHead | Unet, Card]:
-    card = Card(kind="head" if config.kind == "head" else "unet", backbone=DEFAULT_MODEL)
+    card = Card(kind="head" if config.kind == "head" else "unet", backbone=config.backbone)
     start = read_trained(config.init, card.kind) if config.init else None
     if card.kind == "unet":
         width = start.card.settings["width"] if start else config.width
@@ -105,7 +105,7 @@ def _start(config: SegmenterConfig, sets: Sequence[DataSet]) -> tuple[MaskHead |
 
 def _prepare(examples: list[_Example], work: Path, config: SegmenterConfig) -> list[Stash]:
     """For the head, crops with their tokens. For a UNet, each image at its size."""
-    backbone = default_backbone(config) if config.kind == "head" else None
+    backbone = default_backbone(config, config.backbone) if config.kind == "head" else None
 
     def prepare(number: int) -> Stash:
         example, size = examples[number], (2 * config.height, config.height)
