@@ -71,9 +71,7 @@ def build(
     keypoints: Annotated[
         LocalFeatures | None, Option(help="By default aliked if it can be had, and else sift.")
     ] = None,
-    segmenter: Annotated[
-        str, Option(help="A file from 'train segmenter', or none. The default is for non-commercial use.")
-    ] = "default",
+    segmenter: Annotated[str, Option(help="A file from 'train segmenter', or none.")] = "default",
     depth_head: Annotated[
         Path | None, Option(help="A file from 'train depth'. By default one is fitted to the map.")
     ] = None,

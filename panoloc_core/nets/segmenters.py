@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import cast
 
 from panoloc_core.config import DEFAULT_MODEL, Backbone, Modality
 from panoloc_core.errors import PanolocError
@@ -37,15 +36,15 @@ def find_segmenter(name: str | Path, backbone: Backbone = DEFAULT_MODEL) -> Foun
 
 
 def find_encoders(given: Sequence[Path], segmenter: str) -> dict[Modality, Found]:
-    """CamVid's licence enters a map only with the default segmenter, so the others get the town's encoder."""
-    shipped = {"semantic": "semantic" if segmenter == "default" else "semantic-town", "depth": "depth"}
-    files = {file.card.kind: file for file in (read_trained(path, *shipped) for path in given)}
+    """Those given, and the shipped ones for the rest."""
+    kinds: list[Modality] = ["semantic", "depth"]
+    files = {file.card.kind: file for file in (read_trained(path, *kinds) for path in given)}
     if len(files) < len(given):
         raise PanolocError("--encoder takes at most one file for masks and one for depth")
     if segmenter == "none":
-        del shipped["semantic"]
+        kinds.remove("semantic")
         if "semantic" in files:
             raise PanolocError(f"{files['semantic'].path}: an encoder of masks needs a segmenter")
-    for kind, name in shipped.items():
-        files[kind] = files.get(kind) or read_trained(SHIPPED / f"{name}.safetensors", kind)
-    return {cast(Modality, k): Found(files[k], Network("encoder", files[k].load(Encoder))) for k in shipped}
+    for kind in kinds:
+        files[kind] = files.get(kind) or read_trained(SHIPPED / f"{kind}.safetensors", kind)
+    return {kind: Found(files[kind], Network("encoder", files[kind].load(Encoder))) for kind in kinds}

@@ -40,7 +40,8 @@ class Placed(NamedTuple):
     def outside_m(self, points_enu: Array) -> Array:
         """How far (..., 3) points are from its footprint; negative inside."""
         own_m = np.abs((points_enu - self.centre_enu) @ self.enu_from_own)
-        return np.maximum(own_m[..., 0] - self.solid.size_m[0] / 2, own_m[..., 1] - self.solid.size_m[1] / 2)
+        along_m, across_m = (own_m[..., axis] - self.solid.size_m[axis] / 2 for axis in (0, 1))
+        return np.asarray(np.maximum(along_m, across_m))
 
 
 @dataclass(frozen=True)
@@ -54,8 +55,12 @@ class Crowd:
 
     @staticmethod
     def design(rng: np.random.Generator) -> Crowd:
-        counts = {design_vehicle: 12, design_walker: 20, design_cyclist: 4, design_bicycle: 2}
-        return Crowd(*([design(rng) for _ in range(count)] for design, count in counts.items()))
+        return Crowd(
+            vehicles=[design_vehicle(rng) for _ in range(12)],
+            walkers=[design_walker(rng) for _ in range(20)],
+            cyclists=[design_cyclist(rng) for _ in range(4)],
+            bicycles=[design_bicycle(rng) for _ in range(2)],
+        )
 
     def arrange(self, rng: np.random.Generator, street: Street, camera_enu: Array) -> list[Placed]:
         """From an empty street to a jam. Nothing stands in a vehicle, or on the camera."""
@@ -73,7 +78,7 @@ class Crowd:
             return list(camera_enu[0] + rng.normal(0, 22, rng.integers(most + 1)))
 
         def either_way() -> float:
-            return rng.choice([0, np.pi]) + rng.normal(0, 0.04)
+            return float(rng.choice([0, np.pi]) + rng.normal(0, 0.04))
 
         for side in (-1, 1):
             for x_m in along(rng.choice([0, 4, 24])):

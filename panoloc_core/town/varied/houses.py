@@ -43,8 +43,14 @@ def design_house(rng: np.random.Generator, town: TownStyle, textures: Textures) 
             quads += _box((x_m, -size_m[1], 0), size_m, pier, pier)
     for canvas in textures.canvases[first_texture:]:
         age(rng, canvas)
-    squeeze = np.array([1, 1, rng.uniform(0.65, 1)])  # slopes stay rectangles, as they rise only along y
-    return [Quad(*(tuple(squeeze * v) for v in quad[:3]), *quad[3:]) for quad in quads], width_m
+    share = rng.uniform(0.65, 1)
+    return [_lowered(quad, share) for quad in quads], width_m
+
+
+def _lowered(quad: Quad, share: float) -> Quad:
+    """To a share of its height. It stays a rectangle, as one of its edges is level."""
+    corner_m, right_m, up_m = ((x, y, share * z) for x, y, z in quad[:3])
+    return Quad(corner_m, right_m, up_m, quad.texture, quad.category)
 
 
 def _box(corner_m: Vec3, size_m: Vec3, front: int, side: int) -> list[Quad]:
@@ -73,9 +79,8 @@ def _paint_front(rng: np.random.Generator, style: BuildingStyle, width_m: float)
             canvas.rect(x_m + across_m / 2, y_m, 0.05, up_m, style.trim)
             canvas.rect(x_m, y_m + 0.6 * up_m, across_m, 0.05, style.trim)
     for _ in range(rng.integers(8)):
-        canvas.rect(
-            rng.uniform(0, width_m - 0.5), rng.uniform(0, 3), *rng.uniform(0.2, 1.4, 2), drab(rng, 0.3)
-        )
+        x_m, y_m, across_m, up_m = rng.uniform((0, 0, 0.2, 0.2), (width_m - 0.5, 3, 1.4, 1.4))
+        canvas.rect(x_m, y_m, across_m, up_m, drab(rng, 0.3))
     canvas.darken(rng.uniform(0, width_m - 0.2), 0, 0.1, style.height_m, 0.3)
     return canvas
 

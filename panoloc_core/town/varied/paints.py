@@ -7,6 +7,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
+from panoloc_core.arrays import Array
 from panoloc_core.town.canvas import Canvas, Colour, hsv
 from panoloc_core.town.surfaces import Floats
 
@@ -21,7 +22,7 @@ def drab(rng: np.random.Generator, vivid_odds: float = 0.2) -> Colour:
     return hsv(rng.choice([0.1, 0.6]), rng.uniform(0, 0.25), 0.07 + 0.88 * rng.random() ** 1.7)
 
 
-def mottle(x: Floats, y: Floats) -> Floats:
+def mottle(x: Array, y: Array) -> Floats:
     """Noise with a deviation of 1 and detail at every scale from 1 to 512. `x` and `y` are 2-D."""
     x, y = (np.asarray(axis % _NOISE_PX, np.float32) for axis in (x, y))
     return np.asarray(cv2.remap(_noise(), x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_WRAP), np.float32)
@@ -38,7 +39,7 @@ def _noise() -> Floats:
 
 def stains(rng: np.random.Generator, canvas: Canvas, stretch: float = 1.0) -> Floats:
     """`mottle` for each texel of a canvas, drawn out downward by `stretch`."""
-    rows, columns = np.indices(canvas.alpha.shape, np.float32)
+    columns, rows = np.meshgrid(*(np.arange(side, dtype=np.float32) for side in canvas.alpha.shape[::-1]))
     return mottle(columns + rng.uniform(0, _NOISE_PX), rows / stretch + rng.uniform(0, _NOISE_PX))
 
 

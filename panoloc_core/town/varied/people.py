@@ -23,7 +23,10 @@ def design_walker(rng: np.random.Generator) -> Figure:
         _body(rng, np.array([0, 0, 0.9]), rng.normal(0.04, 0.05), legs, arms),
         rng.uniform(0.85, 1.08),
     )
-    scaled = [Rod(np.multiply(a, scale), np.multiply(b, scale), *rest) for a, b, *rest in rods]
+    scaled = [
+        rod._replace(start_m=np.multiply(rod.start_m, scale), end_m=np.multiply(rod.end_m, scale))
+        for rod in rods
+    ]
     return Figure(scaled, Category.PERSON)
 
 
@@ -40,7 +43,7 @@ def design_bicycle(rng: np.random.Generator) -> Figure:
 
 def _swung(length_m: float, forward_rad: float) -> Array:
     """A limb that hangs down, and is swung ahead."""
-    return length_m * np.array([np.sin(forward_rad), 0, -np.cos(forward_rad)])
+    return np.array([length_m * np.sin(forward_rad), 0, -length_m * np.cos(forward_rad)])
 
 
 def _body(

@@ -44,8 +44,12 @@ def photograph(seed: int, count: int) -> Iterator[View]:
 def _any_light(rng: np.random.Generator) -> Light:
     sun_deg = rng.uniform(0, 360), rng.uniform(14, 65)
     if rng.random() < 0.5:
-        greys = (hsv(0.6, rng.uniform(0, 0.2), rng.uniform(low, 1)) for low in (0.55, 0.75, 0.5))
-        return Light(*sun_deg, (0, 0, 0), (0.88, 0.9, 0.93), *greys, cloud_cover=rng.uniform(0.4, 0.9))
+        zenith, horizon, cloud = (
+            hsv(0.6, rng.uniform(0, 0.2), rng.uniform(low, 1)) for low in (0.55, 0.75, 0.5)
+        )
+        return Light(
+            *sun_deg, (0, 0, 0), (0.88, 0.9, 0.93), zenith, horizon, cloud, cloud_cover=rng.uniform(0.4, 0.9)
+        )
     sun, shade = rng.uniform(0.4, 0.9), rng.uniform(0.35, 0.75)
     zenith = hsv(rng.uniform(0.57, 0.62), rng.uniform(0.25, 0.75), rng.uniform(0.65, 0.95))
     horizon = hsv(0.58 if rng.random() < 0.85 else 0.08, rng.uniform(0.03, 0.3), 0.94)
@@ -79,7 +83,8 @@ def _soil(rng: np.random.Generator, view: View, points_enu: Array) -> None:
 
 def _expose(rng: np.random.Generator, view: View, light: Light) -> Array:
     """Haze, a sky that burns out or a street that sinks into black, glare, and a camera's processing."""
-    image, sky = view.rgb.astype(np.float32) / 255, (view.mask == Category.SKY)[..., None]
+    image: Array = view.rgb.astype(np.float32) / 255
+    sky = (view.mask == Category.SKY)[..., None]
     haze = 1 - np.exp(-np.minimum(view.depth_m, 200) * rng.exponential(1 / 900))[..., None]
     image += haze * (np.array(light.horizon, np.float32) / 255 - image)
     if rng.random() < 0.25:  # dusk

@@ -26,7 +26,8 @@ def paint_tree(rng: np.random.Generator, bare: bool) -> Canvas:
     stretch = 0.45 / np.abs(ends.real).max(), 0.93 / ends.imag.max()
 
     def pixels(points: Array) -> Array:
-        return np.stack([0.5 + points.real * stretch[0], 1 - points.imag * stretch[1]], axis=-1) * _TREE_PX
+        across, down = 0.5 + points.real * stretch[0], 1 - points.imag * stretch[1]
+        return np.stack([across * _TREE_PX, down * _TREE_PX], axis=-1)
 
     trunk_px = rng.uniform(9, 24)
     for fork, limb in enumerate(limbs):

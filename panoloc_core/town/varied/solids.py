@@ -102,7 +102,7 @@ class Shell:
 
     @property
     def size_m(self) -> Array:
-        return np.array([self.side.width_m, self.front.width_m, self.side.height_m]) + 0.1
+        return np.array([self.side.width_m + 0.1, self.front.width_m + 0.1, self.side.height_m + 0.1])
 
     def meet(self, origin: Array, rays: Array) -> Surface:
         range_m, normal = np.full(len(rays), np.inf, np.float32), np.zeros_like(rays)

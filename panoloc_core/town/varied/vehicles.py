@@ -20,9 +20,8 @@ class _Build(NamedTuple):
     width_m: float
     roof_m: float
     waist_m: float  # where the windows begin
-    cabin: tuple[
-        float, float, float, float
-    ]  # shares of the length: the rear screen's foot and top, the windscreen's top and foot
+    # Shares of the length: the rear screen's foot and top, then the windscreen's top and foot.
+    cabin: tuple[float, float, float, float]
     wheel_m: float = 0.32  # radius
     glazed_from: float = 0.0  # share of the length, behind which the sides have no windows
 
@@ -48,17 +47,13 @@ def design_vehicle(rng: np.random.Generator) -> Shell:
         paint = hsv(0, 0, rng.uniform(0.75, 0.95))
     glass = hsv(rng.uniform(0.4, 0.6), rng.uniform(0, 0.3), rng.uniform(0.04, 0.25))
     axles_m = (build.length_m * rng.uniform(0.16, 0.2), build.length_m * rng.uniform(0.79, 0.83))
-    pictures = (
-        _side(rng, build, paint, glass, axles_m),
-        *(_end(rng, build, paint, glass, f) for f in (True, False)),
-    )
-    for canvas in pictures:
-        gain = np.exp(
-            stains(rng, canvas)[..., None]
-            * np.where((canvas.rgb == np.rint(glass)).all(-1, keepdims=True), 0.5, 0.06)
-        )
-        canvas.rgb[:] = (canvas.rgb * gain).clip(0, 255)
-    return Shell(_parts(rng, build, axles_m), *pictures, clearance_m=1.3 * build.wheel_m)
+    side = _side(rng, build, paint, glass, axles_m)
+    front, rear = (_end(rng, build, paint, glass, is_front) for is_front in (True, False))
+    for canvas in (side, front, rear):
+        is_glass = (canvas.rgb == np.rint(glass)).all(axis=-1)
+        gain = np.exp(stains(rng, canvas) * np.where(is_glass, 0.5, 0.06))
+        canvas.rgb[:] = (canvas.rgb * gain[..., None]).clip(0, 255)
+    return Shell(_parts(rng, build, axles_m), side, front, rear, clearance_m=1.3 * build.wheel_m)
 
 
 def _parts(rng: np.random.Generator, build: _Build, axles_m: tuple[float, float]) -> list[np.ndarray]:
