@@ -145,6 +145,7 @@ class StepConfig(BuildConfig):
 class SegmenterConfig(StepConfig):
     kind: SegmenterKind = "head"
     backbone: Backbone = Field(default=DEFAULT_MODEL, description="Whose tokens a head reads")
+    batch: int = Field(default=0, ge=0, le=1024, description="Images a step; 0 is 8, or 2 for a UNet")
     crops: int = Field(default=6, ge=1, le=64, description="Of each image, for the head")
     width: int = Field(default=16, ge=2, le=128, description="Channels of a UNet's first level")
     height: int = Field(default=256, ge=64, le=1024, multiple_of=16, description="Of a UNet's images")

@@ -67,13 +67,14 @@ def main(
     seed: Annotated[list[int] | None, typer.Option(help="Repeat it for several. By default 0 to 2.")] = None,
     width: int = 32,
     height: int = 224,
+    batch: int = 4,
     start_steps: int = 1000,
-    steps: int = 4000,
+    steps: int = 3000,
 ):
     split_by_area(panoramas, work)
     seeds, figures = seed or [0, 1, 2], {kind: [] for kind in KINDS}
     for one in seeds:
-        shared = {"width": width, "height": height, "seed": one}
+        shared = {"width": width, "height": height, "batch": batch, "seed": one}
         start = train(masks, work, "start", SegmenterConfig(kind="stdconv", steps=start_steps, **shared))
         for kind in KINDS:
             file = train(masks, work, kind, SegmenterConfig(kind=kind, steps=steps, init=start, **shared))

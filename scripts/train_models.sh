@@ -1,14 +1,18 @@
 #!/usr/bin/env bash
-# Trains what models/ holds. Usage: scripts/train_models.sh CAMVID TOWNS, after scripts/render_training.py TOWNS
+# Trains what models/ holds. Usage: scripts/train_models.sh DATA, after scripts/render_training.py DATA
 set -euo pipefail
-camvid=$1/train towns=$2 models=$(dirname "$0")/../models
+data=$1 models=$(dirname "$0")/../models
 
-panoloc train segmenter --out "$models/segmenter.safetensors" --steps 3000 --threads 1 \
-    --images "$camvid/images" --masks "$camvid/labels" --labels camvid \
-    --images "$towns/frames-train" --masks "$towns/frames-train-truth" --labels panoloc
-panoloc train simclr depth "$towns/depth-pairs.csv" --unit 0.01 --steps 800 --threads 1 \
+train_head() {
+    panoloc train segmenter --backbone "$1" --out "$models/$2.safetensors" --licence Apache-2.0 \
+        --steps 4000 --batch 32 --crops 2 --threads 2 \
+        --images "$data/streets" --masks "$data/streets-truth" \
+        --images "$data/frames" --masks "$data/frames-truth"
+}
+
+train_head dinov2-with-registers-small segmenter
+train_head dinov2-small segmenter-dinov2-small
+panoloc train simclr semantic "$data/mask-pairs.csv" --steps 800 --threads 1 \
+    --out "$models/semantic.safetensors" --licence Apache-2.0
+panoloc train simclr depth "$data/depth-pairs.csv" --unit 0.01 --steps 800 --threads 1 \
     --out "$models/depth.safetensors" --licence Apache-2.0
-panoloc train simclr semantic "$towns/mask-pairs.csv" --steps 800 --threads 1 \
-    --out "$models/semantic-town.safetensors" --licence Apache-2.0
-panoloc train simclr semantic "$towns/mask-pairs.csv" "$camvid/labels" --labels panoloc --labels camvid \
-    --steps 800 --threads 1 --out "$models/semantic.safetensors"

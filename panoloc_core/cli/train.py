@@ -93,6 +93,7 @@ def segmenter(
     backbone: Annotated[Backbone, Option(help="Whose tokens a head reads.")] = DEFAULT_MODEL,
     init: Init = None,
     steps: Steps = 2000,
+    batch: Annotated[int, Option(help="Images in a batch; 0 is 8 for a head, and 2 for a UNet.")] = 0,
     crops: Annotated[int, Option(help="Crops of each image, for the head.")] = 6,
     width: Annotated[int, Option(help="Channels of a UNet's first level; the usual UNet has 64.")] = 16,
     height: Annotated[int, Option(help="Height of a UNet's images, which are twice as wide.")] = 256,
@@ -105,6 +106,7 @@ def segmenter(
     config = SegmenterConfig(
         kind=kind,
         backbone=backbone,
+        batch=batch,
         crops=crops,
         width=width,
         height=height,

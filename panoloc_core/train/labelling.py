@@ -103,7 +103,22 @@ def _scorer(panoramic: bool, config: BuildConfig) -> Score:
         return _from_unet(found.sphere, found.file.card.settings["height"], config)
     else:
         score = _from_unet(found.network, found.file.card.settings["height"], config)
-    return (lambda rgb: through_cubemap(rgb, score)) if panoramic else score
+    return (lambda rgb: _upright(through_cubemap(rgb, score))) if panoramic else score
+
+
+def _upright(scores: Array) -> Array:
+    """A panorama's (height, width, classes) chances, with the ground below and the sky above.
+
+    The cube's top and bottom show no horizon, and without one a cloudy sky and smooth asphalt look alike.
+    """
+    rows = len(scores) // 3  # over 30° from the horizon, which no slope or tilt reaches
+    for cap, possible, impossible in (
+        (scores[:rows], Category.SKY, Category.FLAT),
+        (scores[len(scores) - rows :], Category.FLAT, Category.SKY),
+    ):
+        cap[..., possible] += cap[..., impossible]
+        cap[..., impossible] = 0
+    return scores
 
 
 def _from_head(network: Network, backbone: Backbone, config: BuildConfig) -> Score:

@@ -73,7 +73,7 @@ def train_segmenter(sets: Sequence[DataSet], out: Path, config: SegmenterConfig)
                 _head_sample(stashes[n], config.crops, random)
                 if config.kind == "head"
                 else _unet_sample(stashes[n], examples[n].source.panoramic, random)
-                for n in random.integers(len(stashes), size=_BATCH[card.kind])
+                for n in random.integers(len(stashes), size=config.batch or _BATCH[card.kind])
             ]
             *inputs, masks = (
                 torch.tensor(np.stack(part), device=device) for part in zip(*drawn, strict=True)

@@ -34,9 +34,11 @@ def photograph(seed: int, count: int) -> Iterator[View]:
             light = _any_light(rng)
         across_m = rng.uniform(-1, 1) * (street.half_width_m - 1.5)
         origin = np.array([rng.uniform(-55, 55), across_m, rng.uniform(1.1, 2.5)], np.float32)
-        rays = _any_rays(rng)
+        rays = _any_rays(rng, pitch_deg := _any_pitch_deg(rng))
         view = render_quads(street.town, quads, origin, rays, light)
         _soil(rng, view, origin + rays * np.minimum(view.depth_m, 500)[..., None])
+        if pitch_deg == -90 and rng.random() < 0.6:
+            _smear(rng, view, rays)
         draw_crowd(view, crowd.arrange(rng, street, origin), street, origin, rays, light)
         yield View(_expose(rng, view, light), _with_whole_crowns(view.mask), view.depth_m)
 
@@ -57,19 +59,32 @@ def _any_light(rng: np.random.Generator) -> Light:
     return Light(*sun_deg, *gains, zenith, horizon, (245, 245, 247), rng.uniform(0, 0.6))
 
 
-def _any_rays(rng: np.random.Generator) -> Array:
+def _any_pitch_deg(rng: np.random.Generator) -> float:
+    """Mostly level. Some look straight down or up, as two faces of a cubemap do."""
+    pitches_deg = rng.normal(3, 4), -90, 90, rng.uniform(-90, 90)
+    return float(rng.choice(pitches_deg, p=[0.81, 0.11, 0.05, 0.03]))
+
+
+def _any_rays(rng: np.random.Generator, pitch_deg: float) -> Array:
     """(H, W, 3) in ENU: mostly along the street, through a pinhole or as a part of a panorama."""
+    is_face = abs(pitch_deg) == 90
     heading_deg = rng.choice([90, 270]) + rng.normal(0, 12) if rng.random() < 0.65 else rng.uniform(0, 360)
-    if rng.random() < 0.25:
+    if rng.random() < 0.25 and not is_face:
         rays = Extent(-48, 44, 96, 72).rays(*SIZE)
     else:
         width = round(SIZE[0] * rng.uniform(0.9, 1.4))  # pictures are often squeezed to a network's shape
-        rays = Camera.from_hfov(rng.uniform(45, 105)).resized(width, SIZE[1]).pinhole_rays()
+        hfov_deg = rng.uniform(95, 125) if is_face else rng.uniform(45, 105)
+        rays = Camera.from_hfov(hfov_deg).resized(width, SIZE[1]).pinhole_rays()
         rays = cv2.resize(rays.astype(np.float32), SIZE)
-    # Some look at the sky or the road, as two faces of a cubemap do.
-    pitch_deg = rng.normal(3, 4) if rng.random() < 0.94 else rng.uniform(-90, 90)
     rays = rays @ enu_from_camera(heading_deg, pitch_deg, rng.normal(0, 1.5)).T
     return np.asarray(rays / np.linalg.norm(rays, axis=-1, keepdims=True), np.float32)
+
+
+def _smear(rng: np.random.Generator, view: View, rays: Array) -> None:
+    """Blur the road right below, where a panorama's maker paints out the vehicle."""
+    smeared = cv2.GaussianBlur(view.rgb, (0, 0), rng.uniform(1, 6), sigmaY=rng.uniform(1, 20))
+    below = (5 * (-rays[..., 2] - rng.uniform(0.3, 0.8))).clip(0, 1) * (view.mask == Category.FLAT)
+    view.rgb[:] = view.rgb + below[..., None] * (smeared.astype(np.float32) - view.rgb)
 
 
 def _soil(rng: np.random.Generator, view: View, points_enu: Array) -> None:
