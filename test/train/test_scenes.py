@@ -13,10 +13,10 @@ from safetensors.numpy import load_file
 from panoloc_core import BuildConfig, Camera, Config, Localizer, PanolocError, build_map
 from panoloc_core.config import SegmenterConfig, StepConfig
 from panoloc_core.inputs.masks import read_mask
-from panoloc_core.labels import UNKNOWN, Category
+from panoloc_core.labels import PASSING, UNKNOWN, Category
 from panoloc_core.nets.segmenters import find_encoders
 from panoloc_core.nets.trained import SHIPPED, read_card
-from panoloc_core.train import losses, simclr
+from panoloc_core.train import labelling, losses, simclr
 from panoloc_core.train.labelling import segment
 from panoloc_core.train.resume import Checkpoint
 from panoloc_core.train.segmenter import DataSet, train_segmenter
@@ -46,19 +46,28 @@ def hub_folder(folder, model, processor):
 def test_the_shipped_head_on_camvid(real_data, tmp_path):
     test = real_data / "camvid/test"
     accuracy = segment(test / "images", tmp_path, False, (test / "labels", "camvid"), BuildConfig())
-    assert accuracy.ious().mean() > 0.68
+    assert accuracy.ious().mean() > 0.65
+    found = accuracy.confusions.sum(axis=0)
+    masked = found[:, PASSING].sum(axis=1) / found.sum(axis=1)
+    assert masked[Category.VEHICLE] > 0.8
+    assert masked[[Category.CONSTRUCTION, Category.NATURE]].max() < 0.03
 
 
-def test_what_is_shipped_is_small_and_states_its_licence(demo):
+def test_what_is_shipped_is_small_and_free(demo):
     files = {path.stem: read_card(path).licence for path in SHIPPED.glob("*.safetensors")}
-    assert {name for name, licence in files.items() if "non-commercial" in licence} == {
-        "segmenter",
-        "segmenter-dinov2-small",
-        "semantic",
-    }
+    assert set(files.values()) == {"Apache-2.0"}
     assert all(f"{name}.safetensors" in (SHIPPED / "README.md").read_text() for name in files)
     assert sum(path.stat().st_size for path in SHIPPED.iterdir()) < 15e6
-    assert "segmenter, semantic: CC BY-NC 4.0, non-commercial" in command("map", "info", demo / "map")
+    assert "Licence of segmenter, semantic, depth: Apache-2.0" in command("map", "info", demo / "map")
+
+
+def test_what_is_trained_on_camvids_labels_stays_non_commercial(frames, tmp_path):
+    first, tuned = (tmp_path / f"{name}.safetensors" for name in "ab")
+    quick = ["train", "segmenter", "--images", frames[0], "--masks", frames[1], "--steps", 1, "--batch", 1]
+    quick += ["--kind", "stdconv", "--width", 2, "--height", 64]
+    command(*quick, "--labels", "camvid", "--out", first)
+    command(*quick, "--init", first, "--licence", "Ours", "--out", tuned)
+    assert read_card(tuned).licence.startswith("Ours; CC BY-NC 4.0, non-commercial")
 
 
 def test_a_head_learns_and_resumes_to_the_same_file(frames, tmp_path, monkeypatch):
@@ -86,7 +95,7 @@ def test_a_head_learns_and_resumes_to_the_same_file(frames, tmp_path, monkeypatc
     assert (tmp_path / "parts.safetensors").read_bytes() == whole.read_bytes()
 
 
-def test_a_users_own_models_make_a_map_free_of_camvid(demo, street, frames, tmp_path, few_views):
+def test_a_users_own_models_make_a_map_with_their_licence(demo, street, frames, tmp_path, few_views):
     images, truth = some(demo, "panoramas", 8, tmp_path / "panoramas")
     flat, equi, depth, encoder = (tmp_path / f"{name}.safetensors" for name in "abcd")
     unet = ["train", "segmenter", "--images", images, "--masks", truth, "--panoramas", "--height", 64]
@@ -116,14 +125,15 @@ def test_without_a_segmenter_there_is_no_semantic_score(demo, cnn_maps):
     localizer = Localizer.open(cnn_maps["gem"])
     scores = localizer.localize(demo / "town/drive/0001.jpg", Camera.from_hfov(90)).scores
     assert list(scores) == ["similarity", "agreement", "depth", "fused"]
-    assert "commercial" not in command("map", "info", cnn_maps["gem"])
+    assert "Licence of depth: Apache-2.0" in command("map", "info", cnn_maps["gem"])
     with pytest.raises(PanolocError, match="semantic_weight: the map was built without"):
         Localizer(localizer.map, Config(semantic_weight=0.2))
 
 
 def test_panoramas_are_labelled_through_a_cubemap(demo, tmp_path):
     images, truth = some(demo, "panoramas", 1, tmp_path / "panoramas")
-    assert segment(images, tmp_path / "masks", True, (truth, "panoloc"), BuildConfig()).share_right(0) > 0.85
+    accuracy = segment(images, tmp_path / "masks", True, (truth, "panoloc"), BuildConfig())
+    assert min(accuracy.share_right(band) for band in range(4)) > 0.85
 
     labels = {0: "bed", 1: "traffic sign", 2: "pole"}
     settings = transformers.SegformerConfig(depths=[1] * 4, decoder_hidden_size=8, id2label=labels)
@@ -133,6 +143,13 @@ def test_panoramas_are_labelled_through_a_cubemap(demo, tmp_path):
     folder = hub_folder(tmp_path / "segformer", model, "SegformerImageProcessor")
     segment(images, tmp_path / "masks", True, None, BuildConfig(segmenter=str(folder)))
     assert (read_mask(tmp_path / "masks/0000.png", "panoloc") == Category.OBJECT).all()
+
+
+def test_a_cubemap_puts_no_sky_underfoot_and_no_road_overhead():
+    scores = np.zeros((9, 1, 7))
+    scores[..., [Category.SKY, Category.FLAT, Category.NATURE]] = 0.3, 0.3, 0.4
+    found = labelling._upright(scores).argmax(axis=-1).ravel().tolist()
+    assert found == [Category.SKY] * 3 + [Category.NATURE] * 3 + [Category.FLAT] * 3
 
 
 def test_a_teacher_gives_depths(frames, tmp_path):
