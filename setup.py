@@ -27,15 +27,17 @@ setup(
         ("share/panoloc/launch", glob("launch/*.launch.py")),
     ],
     install_requires=[
+        "av>=16",  # with FFmpeg 8, whose H.265 decoder refuses a picture that builds on a lost one
+        "backports.zstd>=1; python_version < '3.14'",
         "defusedxml>=0.7",
         "faiss-cpu>=1.11",
         "jinja2>=3",
+        "lz4>=4",
         "matplotlib>=3.7",
         "numpy>=1.25",
         "onnxruntime>=1.19",
         "opencv-python-headless>=4.8",
         "pillow>=11",
-        "poselib>=2.0.4",
         "pydantic>=2.5",
         "pygeomag>=1.1",
         "pyproj>=3.3",
@@ -51,7 +53,6 @@ setup(
     ],
     extras_require={
         "build": [
-            "av>=13",
             "gpxpy>=1.6",
             "huggingface-hub>=0.30",
             "onnx>=1.17",
@@ -61,7 +62,11 @@ setup(
             "torch>=2.9",
             "transformers>=4.50",
         ],
-        "bench": ["kornia>=0.8.3; python_version >= '3.11'"],
+        "bench": [
+            "kornia>=0.8.3; python_version >= '3.11'",
+            # It has no wheels for ARM, and version 3 changes the arguments of estimate_absolute_pose.
+            "poselib>=2.0.4,<3; platform_machine == 'x86_64'",
+        ],
         "ray": ["ray>=2.40"],
         "rtx": RTX,
         "dev": [
@@ -77,6 +82,7 @@ setup(
             "types-PyYAML",
             "types-requests",
             "types-tqdm",
+            "uv",
         ],
     },
     entry_points={

@@ -12,8 +12,10 @@ from panoloc_core.config import Config
 from panoloc_core.errors import PanolocError, UnreadableImageError, about
 from panoloc_core.geometry.camera import Camera
 from panoloc_core.geometry.mounting import Placement
+from panoloc_core.inputs.bags.files import is_bag
 from panoloc_core.inputs.calibration import camera_from_exif, read_camera
-from panoloc_core.inputs.frame import BAG_SUFFIXES, Frame, Frames, GroundTruth, Truth
+from panoloc_core.inputs.eastings import Georeference
+from panoloc_core.inputs.frame import Frame, Frames, GroundTruth, Truth
 from panoloc_core.inputs.images import find_images, read_rgb
 from panoloc_core.inputs.moment import Moment
 from panoloc_core.inputs.tables import Row, log_columns, read_table
@@ -21,20 +23,13 @@ from panoloc_core.inputs.times import read_stamps_ns
 from panoloc_core.inputs.video_frames import video_frames
 
 if TYPE_CHECKING:  # rosbags takes a while to load, so it is imported only for a bag
-    from panoloc_core.inputs.bags import Bag
+    from panoloc_core.inputs.bags.bag import Bag
 
 log = logging.getLogger(__name__)
 
 TABLE_SUFFIXES = {".csv", ".tsv", ".txt"}
 VIDEO_SUFFIXES = {".mp4", ".mov", ".avi", ".mkv", ".webm", ".m4v"}
 _OF_A_FRAME = ("hfov", "time", "date", "camera")  # the columns that reach the localizer
-
-
-def is_bag(path: Path) -> bool:
-    return any(
-        file.suffix in BAG_SUFFIXES or file.name == "metadata.yaml"
-        for file in (path.iterdir() if path.is_dir() else [path])
-    )
 
 
 @dataclass(frozen=True)
@@ -66,17 +61,21 @@ class FrameReader:
         totals = [part.total for part in parts]
         return Frames(chain(*parts), None if None in totals else sum(filter(None, totals)))
 
-    def with_truth(self, path: Path, truth_topic: str | None = None) -> tuple[Frames, GroundTruth]:
+    def with_truth(
+        self, path: Path, truth_topic: str | None = None, georeference: Georeference | None = None
+    ) -> tuple[Frames, GroundTruth]:
         """The frames of a table or a bag, and apart from them, their true positions."""
         if is_bag(path):
-            from panoloc_core.inputs.bag_truth import BagTruth
-            from panoloc_core.inputs.bags import Bag
+            from panoloc_core.inputs.bags.bag import Bag
+            from panoloc_core.inputs.bags.truth import BagTruth
 
+            if georeference:
+                georeference.refuse_crs(path)
             truth = BagTruth(bag := Bag(path), truth_topic, self._config.gnss_topic)
             return self._bag(bag), GroundTruth(lambda _, frame: truth.at(frame.stamp_ns or 0))
         if path.is_dir():
             raise PanolocError(f"{path}: the truth must be a table of images and their positions, or a bag")
-        rows = _in_time_order(path, required=("latitude", "longitude"))
+        rows = _in_time_order(path, ("latitude", "longitude"), georeference)
         truths = [_truth(row) for row, _ in rows]
         log_columns([row for row, _ in rows], ("latitude", "longitude", "heading", "map", *_OF_A_FRAME))
         off_map = frozenset(number for number, (row, _) in enumerate(rows) if row.off_map)
@@ -84,7 +83,7 @@ class FrameReader:
         return Frames(frames, len(frames)), GroundTruth(lambda number, _: truths[number], off_map)
 
     def _bag(self, bag: "Bag") -> Frames:
-        from panoloc_core.inputs.bag_frames import BagFrames
+        from panoloc_core.inputs.bags.frames import BagFrames
 
         lens = self._calibrated or self._pinhole
         return BagFrames(bag, self._config, lens, self._tilt_deg(lens)).frames()
@@ -93,7 +92,7 @@ class FrameReader:
         if not path.exists():
             raise PanolocError(f"{path}: no such file or folder")
         if is_bag(path):
-            from panoloc_core.inputs.bags import Bag
+            from panoloc_core.inputs.bags.bag import Bag
 
             return self._bag(Bag(path))
         if path.is_dir():
@@ -146,9 +145,11 @@ class FrameReader:
         return video_frames(path, self._mounted(lens))
 
 
-def _in_time_order(table: Path, required: tuple[str, ...] = ()) -> list[tuple[Row, int | None]]:
+def _in_time_order(
+    table: Path, required: tuple[str, ...] = (), georeference: Georeference | None = None
+) -> list[tuple[Row, int | None]]:
     """A table's rows with their stamps. Equal times keep their order, and blank ones their place."""
-    rows = read_table(table, required, of_frames=True)
+    rows = read_table(table, required, of_frames=True, georeference=georeference)
     stamps_ns = read_stamps_ns(rows)
     timed = [(row, stamp_ns) for row, stamp_ns in zip(rows, stamps_ns, strict=True) if stamp_ns is not None]
     by_time = sorted(timed, key=lambda stamped: stamped[1])
