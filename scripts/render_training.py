@@ -23,7 +23,7 @@ from panoloc_core.town.varied.photographs import photograph
 
 TOWNS = range(10, 18)  # seeds; the demo's towns are 3 and 4
 FRAMES, PAIRS = 16, 300  # in each town
-STREETS, PHOTOGRAPHS = range(448), 8  # seeds, and pictures of each street
+STREETS, PHOTOGRAPHS = range(128), 8  # seeds, and pictures of each street
 WINDOW = grid.WIDE.band(grid.WINDOW_COLUMNS).rays(80, 64)
 
 

@@ -5,7 +5,7 @@ data=$1 models=$(dirname "$0")/../models
 
 train_head() {
     panoloc train segmenter --backbone "$1" --out "$models/$2.safetensors" --licence Apache-2.0 \
-        --steps 4000 --batch 32 --crops 2 --threads 2 \
+        --steps 2000 --crops 2 --threads 1 \
         --images "$data/streets" --masks "$data/streets-truth" \
         --images "$data/frames" --masks "$data/frames-truth"
 }
