@@ -12,6 +12,7 @@ from typer import Argument, Context, Option, Typer
 from panoloc_core.cli import options as opt
 from panoloc_core.config import (
     DEFAULT_MODEL,
+    Backbone,
     EncoderPreset,
     Layers,
     Modality,
@@ -93,8 +94,10 @@ def segmenter(
     schemes: Schemes = None,
     panoramas: opt.Panoramic = False,
     kind: Annotated[SegmenterKind, Option(help="A head on the backbone's tokens, or a UNet.")] = "head",
+    backbone: Annotated[Backbone, Option(help="Whose tokens a head reads.")] = DEFAULT_MODEL,
     init: Init = None,
     steps: Steps = 2000,
+    batch: Annotated[int, Option(help="Images in a batch; 0 is 8 for a head, and 2 for a UNet.")] = 0,
     crops: Annotated[int, Option(help="Crops of each image, for the head.")] = 6,
     width: Annotated[int, Option(help="Channels of a UNet's first level; the usual UNet has 64.")] = 16,
     height: Annotated[int, Option(help="Height of a UNet's images, which are twice as wide.")] = 256,
@@ -106,6 +109,8 @@ def segmenter(
     """Train a segmenter of the seven categories. Run it again to resume."""
     config = SegmenterConfig(
         kind=kind,
+        backbone=backbone,
+        batch=batch,
         crops=crops,
         width=width,
         height=height,
