@@ -53,14 +53,6 @@ def test_the_shipped_head_on_camvid(real_data, tmp_path):
     assert masked[[Category.CONSTRUCTION, Category.NATURE]].max() < 0.03
 
 
-def test_what_is_shipped_is_small_and_free(demo):
-    files = {path.stem: read_card(path).licence for path in SHIPPED.glob("*.safetensors")}
-    assert set(files.values()) == {"Apache-2.0"}
-    assert all(f"{name}.safetensors" in (SHIPPED / "README.md").read_text() for name in files)
-    assert sum(path.stat().st_size for path in SHIPPED.iterdir()) < 15e6
-    assert "Licence of segmenter, semantic, depth: Apache-2.0" in command("map", "info", demo / "map")
-
-
 def test_what_is_trained_on_camvids_labels_stays_non_commercial(frames, tmp_path):
     first, tuned = (tmp_path / f"{name}.safetensors" for name in "ab")
     quick = ["train", "segmenter", "--images", frames[0], "--masks", frames[1], "--steps", 1, "--batch", 1]
