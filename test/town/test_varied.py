@@ -18,7 +18,8 @@ def test_a_seed_gives_the_same_pictures_with_every_category():
     assert set(np.unique([view.mask for view in views])) == set(Category)
     for view in views:
         assert np.isinf(view.depth_m[view.mask == Category.SKY]).all()
-        assert (view.depth_m[np.isin(view.mask, [Category.VEHICLE, Category.PERSON])] < 80).all()
+        traffic_m = view.depth_m[np.isin(view.mask, [Category.VEHICLE, Category.PERSON])]
+        assert (traffic_m < 110).all()  # up to 60 m along the street, and 85 m across it in the last car parks
 
 
 def test_a_rod_is_met_on_its_skin():
