@@ -19,7 +19,7 @@ def test_a_seed_gives_the_same_pictures_with_every_category():
     for view in views:
         assert np.isinf(view.depth_m[view.mask == Category.SKY]).all()
         traffic_m = view.depth_m[np.isin(view.mask, [Category.VEHICLE, Category.PERSON])]
-        assert (traffic_m < 110).all()  # up to 60 m along the street, and 85 m across it in the last car parks
+        assert (traffic_m < 110).all()  # up to 60 m along the street, and 85 m across it in far car parks
 
 
 def test_a_rod_is_met_on_its_skin():
