@@ -1,7 +1,7 @@
 """First guesses of a nearly level camera's pose, from samples of three matches.
 
 The azimuths of three points fix a position and a heading, as in a surveyor's resection, and their elevations
-then give the pitch. That is linear, so all samples are solved and scored at once.
+then give the height and the pitch. That is linear, so all samples are solved and scored at once.
 """
 
 import numpy as np
@@ -15,23 +15,22 @@ _SAMPLES = 200  # 19 times in 20, one of them is all right where a quarter of th
 _SCORED = 120  # the best matches are enough to tell which sample is right
 _LEAST_INLIERS = 4  # one more than any sample has
 _STEEPEST_RAD, _FARTHEST_M = np.radians(25), 60.0  # past these, a sample is wrong
+# A car's camera is often 1.5 m below a survey's. Points at one distance cannot tell that from a pitch.
+_RISE_RIDGE = (np.radians(0.5) / 1.5) ** 2
 
 
 def ransac_pose(bearings: Array, points_m: Array, height_m: float, tolerance_rad: float) -> Pose | None:
-    """The pose at that height from which most (N, 3) points lie along their (N, 3) bearings, best first."""
+    """The pose near that height from which most (N, 3) points lie along their (N, 3) bearings, best first."""
     image = bearings[:, :2] / bearings[:, 2:]
-    points_m = points_m - (0, 0, height_m)
+    homogeneous = np.column_stack([points_m - (0, 0, height_m), np.ones(len(image))])
     pools = np.linspace(min(20, len(image)), len(image), _SAMPLES).astype(int)  # the best matches most often
     chosen = np.random.default_rng(0).integers(pools[:, None], size=(_SAMPLES, 3))
     with np.errstate(all="ignore"):  # a sample may hold one match twice
         projections = _resections(image[chosen, 0], points_m[chosen, :2])
-        homogeneous = np.column_stack([points_m, np.ones(len(image))])
         _, down_m, ahead_m = (projections @ homogeneous[chosen].swapaxes(1, 2)).swapaxes(0, 1)
-        pitches_rad = np.mean(np.arctan(image[chosen, 1]) - np.arctan(down_m / ahead_m), axis=1)
-        distances_m = np.linalg.norm(projections[:, :, 3], axis=1)
-        likely = (
-            (ahead_m > 0).all(axis=1) & (np.abs(pitches_rad) < _STEEPEST_RAD) & (distances_m < _FARTHEST_M)
-        )
+        projections[:, 1, 3], pitches_rad = _rises_and_pitches(image[chosen, 1], down_m, ahead_m)
+        is_near = np.linalg.norm(projections[:, :, 3], axis=1) < _FARTHEST_M
+        likely = (ahead_m > 0).all(axis=1) & (np.abs(pitches_rad) < _STEEPEST_RAD) & is_near
     if not likely.any():
         return None
     projections = _pitched(projections[likely], pitches_rad[likely])
@@ -67,6 +66,20 @@ def _resections(tangents: Array, points_m: Array) -> Array:
     projections[:, 1, 2] = -1
     projections[:, 2, [0, 1, 3]] = sense * np.hstack([sin, cos, tz_m])
     return projections
+
+
+def _rises_and_pitches(tangents: Array, down_m: Array, ahead_m: Array) -> tuple[Array, Array]:
+    """(S,) by which each level camera must be raised and lifted to see its (S, 3) points that far down.
+
+    Least squares on: angle missed = pitch + rise / distance ahead.
+    """
+    missed_rad, by_rise = (
+        np.arctan(tangents) - np.arctan(down_m / ahead_m),
+        ahead_m / (ahead_m**2 + down_m**2),
+    )
+    centred = by_rise - by_rise.mean(axis=1, keepdims=True)
+    rises_m = dot(centred, missed_rad) / (dot(centred, centred) + _RISE_RIDGE)
+    return rises_m, np.mean(missed_rad - rises_m[:, None] * by_rise, axis=1)
 
 
 def _pitched(projections: Array, pitches_rad: Array) -> Array:
