@@ -22,8 +22,9 @@ class LensParams:
     widenings: tuple[float, ...] = (6, 4, 3, 2, 1.5, 1)  # of a ray's sigma, in each Gauss-Newton round
     prior_sigmas: tuple[float, float] = (0.5, 0.1)  # of `log_focal` and `radial`, round where they start
     # A longer lens shrinks every angle, and with it the residuals. This share of their noise is the frame's
-    # own, and shrinks too. Without it, the focal length runs away wherever the first guess is poor.
-    frame_noise_share: float = 0.5
+    # own, and shrinks too. With 0.5, frames that face a flat wall took their lens for 5% too long; with 1,
+    # for 3% too short.
+    frame_noise_share: float = 0.75
     # Landmarks' depths err together, so estimates from London and Paris scatter this many of their sigmas.
     scatter: float = 5.0
 

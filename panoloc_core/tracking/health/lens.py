@@ -24,8 +24,11 @@ class LensWatchParams:
     least_sigma: float = 0.03  # of one measurement's `log_focal`: the error of the map's scale round it
     # A lens is wrong if its `log_focal` is over this, and over three sigmas. Less moves a pose under 1.5 m.
     wrong: float = 0.07
-    # One frame alone shows a wrong lens by a `log_focal` over this that gains this many times the inliers.
+    witnesses: int = 4  # measurements that must each say so; one sharp one may rest on a distorted map
+    # One frame alone shows a wrong lens by a `log_focal` over this and over so many of its sigmas, which
+    # gains this many times the inliers. Facing a flat wall, any lens fits, and sigma is large.
     clearly_wrong: float = 0.12
+    clearly_sigmas: float = 2.0
     more_inliers: float = 1.2
     checked_every: int = 8  # frames, once it is settled as stated; a check costs about a tenth of a frame
     unsettled_sigmas: float = 2.0  # until then, the pose that a frame's own lens gives is within this many
@@ -64,7 +67,8 @@ class LensWatch:
 
     def fits_far_better(self, measured: LensMeasurement, pose: Hypothesis) -> bool:
         """Than the lens in use, with which that pose was solved."""
-        differs = abs(measured.error.log_focal - self.error.log_focal) > PARAMS.clearly_wrong
+        least = max(PARAMS.clearly_wrong, PARAMS.clearly_sigmas * measured.sigmas[0])
+        differs = abs(measured.error.log_focal - self.error.log_focal) > least
         return differs and measured.inliers > PARAMS.more_inliers * pose.inliers
 
     def add(self, measured: LensMeasurement, pose: Hypothesis) -> None:
@@ -80,7 +84,8 @@ class LensWatch:
         sigmas = np.hypot([earlier.sigmas for earlier in self._measured], PARAMS.least_sigma)
         (log_focal, sigma), (radial, _) = map(robust_mean, values.T, sigmas.T)
 
-        if len(values) >= 3 and abs(log_focal) > max(PARAMS.wrong, 3 * sigma):
+        witnesses = (values[:, 0] * np.sign(log_focal) > PARAMS.wrong).sum()
+        if witnesses >= PARAMS.witnesses and abs(log_focal) > max(PARAMS.wrong, 3 * sigma):
             has_moved = abs(log_focal - self.error.log_focal) > PARAMS.wrong
             self.error = LensError(log_focal, radial)
             if has_moved:  # those that started from a poor guess fell short of the truth
