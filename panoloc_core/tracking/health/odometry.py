@@ -36,6 +36,9 @@ class OdometryParams:
     # A fault needs this many steps against the set-up, whichever one pose is left out: at first, and once
     # the set-up has been borne out, as a few houses of a terrace may fit a wrong scale.
     steps_against: tuple[int, int] = (1, 6)
+    # Those must fit the new ratio within this share of the slack. With all of it, one pose that is a house off
+    # and one short step between right ones agree on a scale of 1.4.
+    against_slack: float = 0.7
     verifying_share: float = 0.75  # of them, that bear a set-up out; short steps fit one that is a third off
     panned_deg: float = 1.0
     doubted_s: float = 20.0  # after first steps that disagree, unless later ones settle it
@@ -71,10 +74,11 @@ class Steps:
         columns = np.reshape(rows, (-1, 6)).T
         return cls(columns[0], columns[1], columns[2].real, columns[3].real, columns[4:].T.real.astype(int))
 
-    def agree(self, ratios: Array | complex) -> Array:
+    def agree(self, ratios: Array | complex, share_of_slack: float = 1.0) -> Array:
         """(..., N) flags for the steps that fit each of the (...) ratios of seen to measured."""
         misses_m = np.abs(self.seen - np.multiply.outer(ratios, self.measured))
-        return np.asarray(misses_m < PARAMS.slack_m + PARAMS.slack_share * np.abs(self.seen))
+        slack_m = PARAMS.slack_m + PARAMS.slack_share * np.abs(self.seen)
+        return np.asarray(misses_m < share_of_slack * slack_m)
 
     def consensus(self) -> tuple[complex, Array]:
         """The ratio that most steps fit, refined on those, and their flags."""
@@ -166,7 +170,7 @@ class OdometryWatch:
         for_it = steps.agree(self.scale * cmath.exp(-1j * math.radians(self.yaw_in_use_deg)))
         ratio, agree = steps.consensus()
         most_agree = agree.sum() >= max(PARAMS.least_steps, PARAMS.least_share * len(agree))
-        against = steps.count_without_a_pose(agree & ~for_it)
+        against = steps.count_without_a_pose(steps.agree(ratio, PARAMS.against_slack) & ~for_it)
         outvoted = against >= max(PARAMS.steps_against[self.is_verified], (for_it & ~agree).sum() + 1)
         refines = (self.scale != 1 or self.yaw_deg is not None) and (agree & for_it).sum() > agree.sum() / 2
         if adopts := most_agree and (outvoted or refines):
