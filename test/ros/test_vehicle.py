@@ -285,7 +285,8 @@ class TestVehicle(unittest.TestCase):
         for car.time_ns in range(first_ns, first_ns + 300):
             image.header = live(bag.header(car.time_ns, "burst_optical"))
             car.send("/burst/image_raw/compressed", image)
-        car.until(lambda: car.at_now("fix"))  # the last one is served
+        # Humble's Fast DDS may lose the end of a burst (its issue 5280), so the last frame is sent again.
+        car.until(lambda: car.at_now("fix"), lambda: car.send("/burst/image_raw/compressed", image))
         assert sum(stamp_ns(fix.header) >= first_ns for fix in car.heard["fix"]) < 50
 
     def test_time_running_backwards_with_a_moving_mount(self):
