@@ -114,4 +114,5 @@ class Datum:
         on_plane = origin + np.array([east_m, north_m]) @ axes
         # The ground falls away under the plane, along the datum's vertical rather than its own.
         height_m = distance_m(on_plane, to_ecef(*from_ecef(on_plane)))
-        return from_ecef(on_plane - height_m * np.cross(*axes))
+        drop_m = height_m * (1 + height_m / np.linalg.norm(origin))
+        return from_ecef(on_plane - drop_m * np.cross(*axes))
