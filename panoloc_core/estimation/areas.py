@@ -48,10 +48,10 @@ class SearchArea:
 
 
 def area_candidates(
-    database: PanoramaDatabase, retrieval: Retrieval, areas: Sequence[SearchArea]
+    database: PanoramaDatabase, retrieval: Retrieval, own: Candidates, areas: Sequence[SearchArea]
 ) -> Candidates:
-    """The best panoramas of each area, unless the search of the whole map found them facing that way."""
-    layer, own = database.layers[retrieval.grid], retrieval.candidates
+    """The best panoramas of each area, unless they are among the frame's `own`, facing that way."""
+    layer = database.layers[retrieval.grid]
     own_windows = dict(zip(own.panoramas.tolist(), own.windows.tolist(), strict=True))
     found: dict[int, tuple[int, float]] = {}
     for area in areas:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from panoloc_core.arrays import Array
-from panoloc_core.estimation.areas import SearchArea, area_candidates
+from panoloc_core.estimation.areas import SearchArea
 from panoloc_core.estimation.correspondences import RecordsOf
 from panoloc_core.estimation.evidence import FrameHypotheses, answer_evidence
 from panoloc_core.estimation.fusion import fused, with_scenes
@@ -51,7 +51,7 @@ def rerank(
     scene_weights: Mapping[str, float],
     areas: Sequence[SearchArea] = (),
 ) -> ScoredCandidates:
-    scored = token_agreement(database, retrieval, area_candidates(database, retrieval, areas))
+    scored = token_agreement(database, retrieval, areas)
     return fused(with_scenes(database, retrieval, scored), scene_weights)
 
 

@@ -1,11 +1,13 @@
 """Token agreement: do a frame's tokens match a panorama's in the same arrangement?"""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from panoloc_core.arrays import Array
+from panoloc_core.estimation.areas import SearchArea, area_candidates
 from panoloc_core.estimation.retrieval import CANDIDATES, Candidates, Retrieval
 from panoloc_core.geometry.grid import ROWS
 from panoloc_core.maps.database import PanoramaDatabase
@@ -16,6 +18,9 @@ _TOLERANCE_TOKENS = 2.2  # the parallax of a few metres, and an unreported pitch
 _STEPS_PER_COLUMN = 4
 _FEW_CANDIDATES = 8  # with fewer, their mean would be mostly the right one's own score
 _SHARPNESS = 4
+# Where a street has been rebuilt, the descriptor often ranks the right panorama 20th to 40th, and the tokens
+# still find it. Three quarters of the dashcam's frames agree less than this, and a third of London's.
+_WEAK_AGREEMENT = 0.03
 
 
 @dataclass(frozen=True)
@@ -47,50 +52,73 @@ _ARRAYS = ("panoramas", "ecef_m", "similarities", "agreements", "scores", "azimu
 
 
 def token_agreement(
-    database: PanoramaDatabase, retrieval: Retrieval, more: Candidates | None = None
+    database: PanoramaDatabase, retrieval: Retrieval, areas: Sequence[SearchArea] = ()
 ) -> ScoredCandidates:
-    """Score the frame's candidates, and `more`. Mutual nearest neighbours vote for a shift in azimuth.
+    """Score the frame's candidates, its spare ones if those are all weak, and the best of each area."""
+    own, spare = retrieval.candidates[:CANDIDATES], retrieval.candidates[CANDIDATES:]
+    voter = _Voter(database, retrieval, len(own))
+    parts = [voter.score(own)]
+    if spare and parts[0].agreements.max() < _WEAK_AGREEMENT:
+        own = retrieval.candidates
+        parts.append(voter.score(spare))
+    mirrored = max(part.mirrored_agreement for part in parts)
+    if added := area_candidates(database, retrieval, own, areas):
+        parts.append(voter.score(added))
+    columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _ARRAYS}
+    return replace(parts[0], own=len(own), mirrored_agreement=mirrored, **columns)
 
-    A vote counts by how much better the token matches here than in the frame's own candidates, so road and
-    sky, which match everywhere, count little, and no score depends on which other candidates were added.
+
+class _Voter:
+    """A frame's tokens. Those that are mutual nearest neighbours of a panorama's vote for a shift in azimuth.
+
+    A vote counts by how much better the token matches there than in the candidates that were scored first.
+    So road and sky, which match everywhere, count little, and no score depends on what is scored later.
     """
-    layer, own = database.layers[retrieval.grid], len(retrieval.candidates.panoramas)
-    parts = [vars(candidates).values() for candidates in (retrieval.candidates, more) if candidates]
-    panoramas, windows, similarities = map(np.concatenate, zip(*parts, strict=True))
 
-    width = retrieval.tokens.shape[1]
-    rows, columns = np.nonzero(retrieval.tokens.any(axis=-1))
-    margin = max(_MARGIN_COLUMNS, layer.grid.columns // layer.windows // 2 + 2)
-    span = width + 2 * margin
-    # The time that a small map saves goes into searching farther round each panorama, which also mends
-    # the wrong windows that a descriptor fitted to so few gives.
-    span = max(span, min(span * CANDIDATES // own, layer.grid.columns + width))
-    firsts = layer.grid.window_centres(layer.windows)[windows] - (span + 1) // 2
-    ours = retrieval.tokens[rows, columns]
-    matches = [_match(ours, layer.tokens(*window, span)) for window in zip(panoramas, firsts, strict=True)]
-    nearest, best, mutual = map(np.stack, zip(*matches, strict=True))
+    def __init__(self, database: PanoramaDatabase, retrieval: Retrieval, first_count: int) -> None:
+        self._database, self._retrieval = database, retrieval
+        self._layer = layer = database.layers[retrieval.grid]
+        self._rows, self._columns = np.nonzero(retrieval.tokens.any(axis=-1))
+        self._width = width = retrieval.tokens.shape[1]
+        span = width + 2 * max(_MARGIN_COLUMNS, layer.grid.columns // layer.windows // 2 + 2)
+        # The time that a small map saves goes into searching farther round each panorama, which also mends
+        # the wrong windows that a descriptor fitted to so few gives.
+        self._span = max(span, min(span * CANDIDATES // first_count, layer.grid.columns + width))
+        self._usual: Array | None = None  # (T,) each token's mean similarity in the first candidates
 
-    usual = best[:own].sum(axis=0) / max(own, _FEW_CANDIDATES)
-    their_columns, their_rows = np.divmod(nearest, ROWS)
-    votes = np.maximum(best - usual, 0) * mutual * _closeness(their_rows - rows)
+    def score(self, candidates: Candidates) -> ScoredCandidates:
+        layer, width, span, columns = self._layer, self._width, self._span, self._columns
+        firsts = layer.grid.window_centres(layer.windows)[candidates.windows] - (span + 1) // 2
+        their_columns, votes = self._votes(candidates.panoramas, firsts)
 
-    fine_shifts, support = _support(their_columns - columns, votes, width, span)
-    # The backbone gives a mirrored picture much the same tokens, so they match, but in the reverse order.
-    _, mirrored = _support((their_columns - (width - 1 - columns))[:own], votes[:own], width, span)
-    middle_columns = firsts + fine_shifts[support.argmax(axis=1)] + width / 2
-    azimuths_deg = middle_columns * layer.grid.token_deg - 180 - retrieval.centre_deg
-    agreements = support.max(axis=1) / len(rows) + NOISE_SCORE
-    return ScoredCandidates(
-        own,
-        panoramas,
-        database.ecef_m[panoramas],
-        similarities,
-        agreements,
-        agreements,
-        azimuths_deg,
-        database.poses["heading_deg"][panoramas] + azimuths_deg,
-        mirrored_agreement=float(mirrored.max()) / len(rows) + NOISE_SCORE,
-    )
+        fine_shifts, support = _support(their_columns - columns, votes, width, span)
+        # The backbone gives a mirrored picture much the same tokens, so they match, but in the reverse order.
+        _, mirrored = _support(their_columns - (width - 1 - columns), votes, width, span)
+        middle_columns = firsts + fine_shifts[support.argmax(axis=1)] + width / 2
+        azimuths_deg = middle_columns * layer.grid.token_deg - 180 - self._retrieval.centre_deg
+        agreements = support.max(axis=1) / len(columns) + NOISE_SCORE
+        return ScoredCandidates(
+            len(candidates),
+            candidates.panoramas,
+            self._database.ecef_m[candidates.panoramas],
+            candidates.similarities,
+            agreements,
+            agreements,
+            azimuths_deg,
+            self._database.poses["heading_deg"][candidates.panoramas] + azimuths_deg,
+            mirrored_agreement=float(mirrored.max()) / len(columns) + NOISE_SCORE,
+        )
+
+    def _votes(self, panoramas: Array, firsts: Array) -> tuple[Array, Array]:
+        """(C, T) each: the column of each token's match, counted from `firsts` (C,), and its vote."""
+        ours = self._retrieval.tokens[self._rows, self._columns]
+        windows = zip(panoramas, firsts, strict=True)
+        matches = [_match(ours, self._layer.tokens(*window, self._span)) for window in windows]
+        nearest, best, mutual = map(np.stack, zip(*matches, strict=True))
+        if self._usual is None:
+            self._usual = best.sum(axis=0) / max(len(best), _FEW_CANDIDATES)
+        their_columns, their_rows = np.divmod(nearest, ROWS)
+        return their_columns, np.maximum(best - self._usual, 0) * mutual * _closeness(their_rows - self._rows)
 
 
 def _support(shifts: Array, votes: Array, width: int, span: int) -> tuple[Array, Array]:

@@ -27,6 +27,7 @@ from panoloc_core.runtime.threads import limit_threads
 from panoloc_core.stopwatch import Stopwatch
 
 CANDIDATES = 20
+SPARE_CANDIDATES = 20  # follow those, and are verified only if none of those matches well
 SAME_SPOT_M = 3.0  # of panoramas this close only the best competes, so that a dense map still offers rivals
 RIGHT_WITHIN_M = 25.0  # a guess farther than this from the truth is wrong
 _MOST_OF_ONE_PLACE = 14  # the other candidates are rivals, without which any match would look unique
@@ -41,6 +42,12 @@ class Candidates:
     panoramas: Array
     windows: Array
     similarities: Array
+
+    def __len__(self) -> int:
+        return len(self.panoramas)
+
+    def __getitem__(self, rows: slice) -> "Candidates":
+        return Candidates(self.panoramas[rows], self.windows[rows], self.similarities[rows])
 
 
 @dataclass(frozen=True)
@@ -121,13 +128,13 @@ def find_candidates(
         found_m = database.ecef_m[panoramas]
         near = distance_m(found_m, found_m[ranks[0] if len(ranks) else 0]) <= RIGHT_WITHIN_M
         chosen: list[int] = []
-        while len(ranks) and len(chosen) < CANDIDATES:
+        while len(ranks) and len(chosen) < CANDIDATES + SPARE_CANDIDATES:
             chosen.append(ranks[0])
             points = found_m[ranks]
             ranks = ranks[distance_m(points, points[0]) > SAME_SPOT_M]
             if near[chosen].sum() >= _MOST_OF_ONE_PLACE:
                 ranks = ranks[~near[ranks]]
-        if len(chosen) == CANDIDATES or len(panoramas) < count:
+        if len(chosen) >= CANDIDATES or len(panoramas) < count:
             return Candidates(panoramas[chosen], windows[chosen], similarities[chosen])
         count *= 4
 

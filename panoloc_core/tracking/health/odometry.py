@@ -36,8 +36,8 @@ class OdometryParams:
     # A fault needs this many steps against the set-up, whichever one pose is left out: at first, and once
     # the set-up has been borne out, as a few houses of a terrace may fit a wrong scale.
     steps_against: tuple[int, int] = (1, 6)
-    # Those must fit the new ratio within this share of the slack. With all of it, one pose that is a house off
-    # and one short step between right ones agree on a scale of 1.4.
+    # Those must fit the new ratio within this share of the slack. With all of it, one pose that is a house
+    # off and one short step between right ones agree on a scale of 1.4.
     against_slack: float = 0.7
     verifying_share: float = 0.75  # of them, that bear a set-up out; short steps fit one that is a third off
     panned_deg: float = 1.0
