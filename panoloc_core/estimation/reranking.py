@@ -65,7 +65,7 @@ def token_agreement(
     if added := area_candidates(database, retrieval, own, areas):
         parts.append(voter.score(added))
     columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _ARRAYS}
-    return replace(parts[0], own=len(own), mirrored_agreement=mirrored, **columns)
+    return ScoredCandidates(len(own), **columns, scenes={}, mirrored_agreement=mirrored)
 
 
 class _Voter:
