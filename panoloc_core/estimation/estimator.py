@@ -34,6 +34,9 @@ class EstimatorParams:
     tail_freedom: int = 3  # of Student's t, which errors follow
     stray_confidence: float = 0.25  # the most, in a panorama that may be far from where it was recorded
     surest_frame: float = 0.998  # in a drive, or one look-alike could overturn all the frames before it
+    # A pose with fewer inliers is no evidence in a drive. By chance, a wrong street gives such poses, and
+    # they are sharp: two in a row gave a dashcam a fix off the map.
+    least_inliers_in_drive: int = 10
     # A solved pose's usual error in a drive: this much of its spread, and slack for neighbouring panoramas
     # that disagree. Its rare large errors are left to the unsolved hypotheses round it.
     solved_scale: float = 0.5
@@ -196,9 +199,9 @@ class Estimate:
         """
         odds = np.exp(self.log_odds.clip(-40, 40))
         # A stray panorama may stand anywhere, so however often it matches, it says nothing of the position.
-        odds[self.database.poses["stray"][self.frame.scored.panoramas[self.frame.column("candidate")]]] *= (
-            _NEXT_TO_NOTHING
-        )
+        is_stray = self.database.poses["stray"][self.frame.scored.panoramas[self.frame.column("candidate")]]
+        may_be_chance = self.frame.solved & (self.frame.column("inliers") < PARAMS.least_inliers_in_drive)
+        odds[is_stray | may_be_chance] *= _NEXT_TO_NOTHING
         here, own = self.frame.apart_m[self.best] <= RIGHT_WITHIN_M, np.arange(len(odds)) < self.frame.own
         for_it, against = odds[here].sum(), odds[own & ~here].sum()
         confidence = min(max(self.confidence, 1e-9), PARAMS.surest_frame)

@@ -27,7 +27,7 @@ _RIDGE = 20.0
 _FREEDOM = 5  # of the Student's t under which a true pose is credited to a hypothesis
 # Evidence lengths in metres and twin ratios, from bold to cautious. The simulated drives pass with (6, 1),
 # but a real dashcam that was started in a long street off the map then got fixes within four frames.
-_CAUTION = ((12.0, 1.25), (12.0, 4.0), (15.0, 20.0), (20.0, 100.0), (30.0, 500.0))
+_CAUTION = ((8.0, 1.25), (12.0, 4.0), (15.0, 20.0), (20.0, 100.0), (30.0, 500.0))
 # Of the highest peak that a frame off the map usually has, about what a hypothesis there gains. With 0.18,
 # a dashcam was tracked where it was not; with 0.7, it lost a sixth of the fixes that it has with 0.35.
 _LOOK_ALIKE_SHARE = 0.32
