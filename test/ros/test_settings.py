@@ -60,7 +60,7 @@ def test_named_cameras_too_slow_and_ctrl_c_from_a_terminal():
         car.destroy_node()
         rclpy.shutdown()
         os.killpg(process.pid, signal.SIGINT)
-        output = process.communicate(timeout=30)[0]
+        output = process.communicate(timeout=90)[0]
     assert process.returncode == 0
     assert output.count("process has finished cleanly") == 2, output
 

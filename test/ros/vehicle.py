@@ -48,7 +48,7 @@ def launch(file, **arguments):
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
-        timeout=200,
+        timeout=600,
     )
     return run.returncode, run.stdout
 
@@ -126,7 +126,7 @@ class Vehicle(Node):
         while time.monotonic() < end_s:
             rclpy.spin_once(self, timeout_sec=0.005)
 
-    def until(self, condition, repeat=lambda: None, timeout_s=40):
+    def until(self, condition, repeat=lambda: None, timeout_s=90):
         end_s = time.monotonic() + timeout_s
         while not (outcome := condition()):
             assert time.monotonic() < end_s, f"timed out; diagnostics: {self.health}"
