@@ -17,7 +17,7 @@ from panoloc_core.maps.schema import MODALITIES
 from panoloc_core.outputs.result import Result
 from panoloc_core.progress import track
 
-START_EVERY, STRETCH = 20, 40  # frames
+START_EVERY, STRETCH = 10, 45  # frames
 
 
 def without_scenes(map_):

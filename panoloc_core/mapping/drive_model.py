@@ -25,9 +25,9 @@ from panoloc_core.tracking.sequence import TrackedSequence
 # The pull toward the default weights, which were chosen on real frames of other days and cameras.
 _RIDGE = 20.0
 _FREEDOM = 5  # of the Student's t under which a true pose is credited to a hypothesis
-# Evidence lengths in metres and twin ratios, from bold to cautious. The simulated drives pass with (6, 1),
-# but a real dashcam that was started in a long street off the map then got fixes within four frames.
-_CAUTION = ((8.0, 1.25), (12.0, 4.0), (15.0, 20.0), (20.0, 100.0), (30.0, 500.0))
+# Evidence lengths in metres and twin ratios, from bold to cautious. The simulated drives pass with 6 m, but
+# with 12 m or less, a real dashcam that was started beside a look-alike got fixes there within 40 m.
+_CAUTION = ((15.0, 1.25), (15.0, 4.0), (15.0, 20.0), (20.0, 100.0), (30.0, 500.0))
 # Of the highest peak that a frame off the map usually has, about what a hypothesis there gains. With 0.18,
 # a dashcam was tracked where it was not; with 0.7, it lost a sixth of the fixes that it has with 0.35.
 _LOOK_ALIKE_SHARE = 0.32
