@@ -120,4 +120,4 @@ def test_a_densely_mapped_square_still_offers_rivals():
     ranked = np.arange(len(points)), np.zeros(len(points), int), -np.arange(len(points))
     layer = SimpleNamespace(index=SimpleNamespace(search=lambda *_: ranked))
     database = SimpleNamespace(ecef_m=points, layers={WIDE: layer})
-    assert find_candidates(database, WIDE, None).panoramas.tolist() == [*range(14), *range(25, 31)]
+    assert find_candidates(database, WIDE, None).panoramas.tolist() == [*range(14), *range(25, 33)]
