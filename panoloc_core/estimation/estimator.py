@@ -34,8 +34,8 @@ class EstimatorParams:
     tail_freedom: int = 3  # of Student's t, which errors follow
     stray_confidence: float = 0.25  # the most, in a panorama that may be far from where it was recorded
     surest_frame: float = 0.998  # in a drive, or one look-alike could overturn all the frames before it
-    # A pose with fewer inliers is no evidence in a drive. By chance, a wrong street gives such poses, and
-    # they are sharp: two in a row gave a dashcam a fix off the map.
+    # A pose with fewer inliers is no evidence in a drive. By chance, a wrong street gives such poses, with
+    # small sigmas: two in a row gave a dashcam a fix off the map.
     least_inliers_in_drive: int = 10
     # A solved pose's usual error in a drive: this much of its spread, and slack for neighbouring panoramas
     # that disagree. Its rare large errors are left to the unsolved hypotheses round it.
@@ -144,9 +144,11 @@ class Estimate:
     def shares(self) -> Array:
         return own_shares(self.frame, self.log_odds)
 
-    def is_stray(self, hypothesis: int) -> bool:
-        panorama = self.frame.scored.panoramas[self.frame.poses[hypothesis].candidate]
-        return bool(self.database.poses["stray"][panorama])
+    @property
+    def is_stray(self) -> Array:
+        """(M,) flags for the hypotheses whose panorama may be far from where it was recorded."""
+        panoramas = self.frame.scored.panoramas[self.frame.column("candidate")]
+        return np.asarray(self.database.poses["stray"][panoramas])
 
     def measurement(self, chosen: int, shares: Array) -> PoseMeasurement:
         """Its position rests on this frame alone. `shares` (M,) widen its sigma by its rivals."""
@@ -198,10 +200,9 @@ class Estimate:
         A frame that is more likely right than wrong gives it just that confidence.
         """
         odds = np.exp(self.log_odds.clip(-40, 40))
-        # A stray panorama may stand anywhere, so however often it matches, it says nothing of the position.
-        is_stray = self.database.poses["stray"][self.frame.scored.panoramas[self.frame.column("candidate")]]
         may_be_chance = self.frame.solved & (self.frame.column("inliers") < PARAMS.least_inliers_in_drive)
-        odds[is_stray | may_be_chance] *= _NEXT_TO_NOTHING
+        # A stray panorama may stand anywhere, so however often it matches, it says nothing of the position.
+        odds[self.is_stray | may_be_chance] *= _NEXT_TO_NOTHING
         here, own = self.frame.apart_m[self.best] <= RIGHT_WITHIN_M, np.arange(len(odds)) < self.frame.own
         for_it, against = odds[here].sum(), odds[own & ~here].sum()
         confidence = min(max(self.confidence, 1e-9), PARAMS.surest_frame)
@@ -223,6 +224,6 @@ def weigh(
     beyond = (1 + (RIGHT_WITHIN_M / spread_m) ** 2 / PARAMS.tail_freedom) ** (-PARAMS.tail_freedom / 2)
     confidence = calibration.probability(answer_evidence(database, frame, best)) * (1 - beyond)
     estimate = Estimate(database, calibration, frame, placement or Placement(), weighed, best, confidence)
-    if estimate.is_stray(best):
+    if estimate.is_stray[best]:
         return replace(estimate, confidence=min(confidence, PARAMS.stray_confidence))
     return estimate

@@ -40,6 +40,6 @@ def choose(
         confidence = (
             max(in_drive, confidence) if in_drive >= 2 * estimator.PARAMS.surest_frame - 1 else in_drive
         )
-    if estimate.is_stray(chosen):
+    if estimate.is_stray[chosen]:
         confidence = min(confidence, estimator.PARAMS.stray_confidence)
     return measurement, confidence
